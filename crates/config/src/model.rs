@@ -110,6 +110,17 @@ pub enum Platform {
     Other(String),
 }
 
+impl Platform {
+    /// Its key under `platform` in the file.
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Local(_) => "local",
+            Self::Existing(_) => "none",
+            Self::Other(key) => key,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Local {
     pub egress: bool,

@@ -28,9 +28,13 @@ pub async fn destroy_cluster(
         }
         None => crate::hosts::remove::dismiss_all(context).await?,
     }
+    if dir.owns_private() {
+        // The folder is marked again, since the records that show whose it is are about to go.
+        let _ = dir.create_private();
+    }
     let had_machines = local::destroy(dir, cache)?;
 
-    let had_state = State::path(dir).exists();
+    let had_state = dir.owns_private() && State::path(dir).exists();
     if had_state {
         kubeconfig::remove(context)?;
         remove_if_present(&dir.metadata())?;
@@ -38,6 +42,6 @@ pub async fn destroy_cluster(
         // Before the keys go, so that no later run finds a cluster without them.
         remove_if_present(&State::path(dir))?;
     }
-    remove_if_present(&dir.private())?;
+    dir.remove_private()?;
     Ok(had_machines || had_state)
 }

@@ -53,7 +53,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
             .map_err(|findings| Failure::of_all(Stage::Config, findings))?,
     };
     if earlier.is_none() && !is_openshift {
-        refuse_foreign_files(context)?;
+        preflight::refuse_foreign_files(&context.dir)?;
     }
     let mut manifests = Manifests::read(&context.dir)?;
 
@@ -72,15 +72,6 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
         if earlier.is_some() { state::read_keys(&context.dir)? } else { state::generate_keys()? };
     let (intent, mut commission) = (document.intent(Target::Kubernetes), None);
     let is_cloud = matches!(intent.site, Site::Aws(_) | Site::VSphere(..));
-    if earlier.as_ref().is_some_and(|it| !it.nodes.is_empty() || !is_cloud)
-        && is_cloud != Cloud::is_in(&context.dir)
-    {
-        let finding = Finding::fail("config.immutable", "platform cannot change").field("platform");
-        return Err(Failure::new(
-            Stage::Config,
-            finding.fix("Put it back, or run `slipway destroy cluster` first."),
-        ));
-    }
     let (platform, release): (Box<dyn Platform>, _) = match &config.platform {
         slipway_config::Platform::Local(settings) => {
             let local = Local::configured(
@@ -247,27 +238,6 @@ impl Prepared {
         }
         self.state.write_metadata(dir)
     }
-}
-
-/// For a directory with no state. Another tool's files may be all that is left to destroy its cluster.
-fn refuse_foreign_files(context: &Context) -> Result<(), Failure> {
-    if Local::has_remains(&context.dir) {
-        let summary =
-            format!("{} holds the remains of a deleted cluster", context.dir.root().display());
-        let finding = Finding::fail("node.leftover-state", summary);
-        return Err(Failure::new(
-            Stage::Check,
-            finding.fix("Run `slipway destroy cluster` on it first."),
-        ));
-    }
-    let files = [context.dir.metadata(), context.dir.kubeconfig()];
-    let Some(found) = files.iter().find(|file| file.symlink_metadata().is_ok()) else {
-        return Ok(());
-    };
-    let summary = format!("{} was not written by slipway, and would be replaced", found.display());
-    let finding =
-        Finding::fail("state.foreign", summary).fix("Move it away, or choose another --dir.");
-    Err(Failure::new(Stage::Other, finding))
 }
 
 fn read_document(context: &Context, has_cluster: bool) -> Result<Option<Document>, Failure> {

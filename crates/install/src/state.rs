@@ -8,6 +8,9 @@ use serde_json::json;
 use slipway_config::{InstallConfig, NetworkType};
 use slipway_finding::Finding;
 use slipway_plan::{Keys, Node, PkiError};
+use slipway_platform::cloud::Cloud;
+use slipway_platform::hosts::Hosts;
+use slipway_platform::local::Local;
 use slipway_state::{ClusterDir, read_versioned, write_versioned};
 
 use crate::release::RecordedRelease;
@@ -70,6 +73,7 @@ fn random<const N: usize>() -> Result<[u8; N], PkiError> {
 }
 
 const NETWORK_TYPE: &str = "networking.networkType";
+const PLATFORM: &str = "platform";
 
 fn fixed_fields(config: &InstallConfig) -> BTreeMap<String, String> {
     fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
@@ -81,6 +85,7 @@ fn fixed_fields(config: &InstallConfig) -> BTreeMap<String, String> {
     [
         ("metadata.name", config.name.clone()),
         ("baseDomain", config.base_domain.clone()),
+        (PLATFORM, config.platform.key().to_owned()),
         (NETWORK_TYPE, network_type.to_owned()),
         ("networking.machineNetwork", list(&networking.machine_networks, ToString::to_string)),
         ("networking.clusterNetwork", pods),
@@ -109,7 +114,19 @@ impl State {
     }
 
     pub(crate) fn read(dir: &ClusterDir) -> Result<Option<Self>, slipway_state::Error> {
-        read_versioned(&Self::path(dir), VERSION)
+        let mut state: Option<Self> = read_versioned(&Self::path(dir), VERSION)?;
+        // The first release did not record the platform. A cloud has it in its own record.
+        if let Some(state) = state.as_mut().filter(|_| !Cloud::is_in(dir)) {
+            let key = match (Local::has_remains(dir), dir.private().join(Hosts::FILE).exists()) {
+                (true, false) => Some("local"),
+                (false, true) => Some("none"),
+                _ => None,
+            };
+            if let Some(key) = key {
+                state.fixed.entry(PLATFORM.to_owned()).or_insert_with(|| key.to_owned());
+            }
+        }
+        Ok(state)
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, slipway_state::Error> {

@@ -170,7 +170,7 @@ impl Workshop {
         let root = self.dir.root();
         IDENTITY.iter().chain(&[STATE]).try_for_each(|name| remove_if_present(&root.join(name)))?;
         let _ = fs::remove_dir(root.join("auth"));
-        remove_if_present(&self.dir.private())
+        self.dir.remove_private()
     }
 
     pub(crate) fn sync(&self) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Error, create_private_dir, replace};
+use crate::{Error, create_private_dir};
 
 #[derive(Debug, Clone)]
 pub struct ClusterDir {
@@ -48,7 +48,7 @@ impl ClusterDir {
         self.root.join("manifests")
     }
 
-    /// Everything in here is slipway's own.
+    /// The folder of slipway's own files. `private.rs` lists the names in it that `destroy` removes.
     pub fn private(&self) -> PathBuf {
         self.root.join(".slipway")
     }
@@ -88,12 +88,6 @@ impl ClusterDir {
     pub fn is_locked(&self) -> bool {
         File::open(&self.root)
             .is_ok_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)))
-    }
-
-    pub fn create_private(&self) -> Result<(), Error> {
-        create_private_dir(&self.private())?;
-        // The default directory is `.`, which is often a checkout.
-        replace(&self.private().join(".gitignore"), b"*\n")
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Error {
     Newer { what: String, found: u32, newest: u32 },
     #[error("another slipway is working on {}", path.display())]
     Locked { path: PathBuf },
+    #[error("{} was not written by slipway, and would be replaced", path.display())]
+    Foreign { path: PathBuf },
 }
 
 impl Error {
@@ -33,6 +35,7 @@ impl Error {
             Self::Damaged { .. } => ("state.damaged", "Restore it from a backup."),
             Self::Newer { .. } => ("state.newer-version", "Use the newer slipway that wrote it."),
             Self::Locked { .. } => ("state.locked", "Wait for that run to end, or stop it."),
+            Self::Foreign { .. } => ("state.foreign", "Move it away, or choose another --dir."),
         };
         Finding::fail(id, error_chain(self)).fix(fix)
     }

@@ -3,6 +3,7 @@
 mod directory;
 mod error;
 mod files;
+mod private;
 mod versioned;
 
 pub use directory::{ClusterDir, DirLock};

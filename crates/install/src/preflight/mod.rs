@@ -1,5 +1,6 @@
 //! `preflight`: what can be known about an install before it starts.
 
+mod directory;
 mod subject;
 
 use std::path::Path;
@@ -17,6 +18,7 @@ use slipway_registry::Reference;
 use slipway_release::host_architecture;
 use slipway_state::ClusterDir;
 
+pub(crate) use self::directory::refuse_foreign_files;
 use self::subject::{Config, Origin, Subject};
 use crate::hosts::check;
 use crate::request::{Naming, Request, not_chosen};
@@ -51,7 +53,8 @@ pub async fn check_offline(
             let request = config.request(naming, dir).await?;
             let target =
                 request.map_or(Target::NEWEST_OPENSHIFT, |it| it.target(Some(&config.document)));
-            (config.validate(target), config.dir.as_ref().map(certificates).unwrap_or_default())
+            let of_file = [config.validate(target), config.check_directory(target)?].concat();
+            (of_file, config.dir.as_ref().map(certificates).unwrap_or_default())
         }
     };
     Ok(Report { of_file, checks: skip(skipped, checks), ..Report::default() })
@@ -125,6 +128,17 @@ impl Config {
         }
     }
 
+    /// What `create cluster` would refuse in the directory of a Kubernetes cluster.
+    fn check_directory(&self, target: Target) -> Result<Vec<Finding>, Failure> {
+        let is_kubernetes = target == Target::Kubernetes || self.state.is_some();
+        let Some(dir) = self.dir.as_ref().filter(|_| is_kubernetes) else { return Ok(Vec::new()) };
+        let changed = match &self.state {
+            Some(state) => directory::changed_fields(dir, &self.document, state)?,
+            None => refuse_foreign_files(dir).map(|()| Vec::new())?,
+        };
+        Ok([changed, directory::invalid_manifests(dir)].concat())
+    }
+
     async fn check(&self, context: &Context, request: Option<&Request>) -> Result<Report, Failure> {
         let document = &self.document;
         let is_invalid = |target| self.validate(target).iter().any(Finding::is_failure);
@@ -154,9 +168,9 @@ impl Config {
             let mut versions = (1..=minor).rev().map(|minor| Target::OpenShift { minor });
             target = versions.find(|target| !is_invalid(*target)).unwrap_or(target);
         }
-        let mut report =
-            Report { of_file: self.validate(target), target: Some(target), ..Report::default() };
-        if is_invalid(target) {
+        let of_file = [self.validate(target), self.check_directory(target)?].concat();
+        let mut report = Report { of_file, target: Some(target), ..Report::default() };
+        if report.of_file.iter().any(Finding::is_failure) {
             return Ok(report);
         }
         let install = Install {
@@ -199,7 +213,6 @@ impl Config {
         };
         // They are logged in to, later.
         report.checks.retain(|it| it.id != "hosts.not-checked");
-        report.of_file.extend(self.state.iter().flat_map(|state| state.conflicts(&config)));
         let slipway_config::Platform::Local(settings) = &config.platform else { return Ok(()) };
         let identity = self
             .state

@@ -83,6 +83,11 @@ impl Cloud {
         dir.private().join(record::FILE).exists()
     }
 
+    /// Fails if the config has changed a value that the directory's cloud cannot change.
+    pub fn refuse_changes(dir: &ClusterDir, intent: &Intent) -> Result<(), Error> {
+        Journal::read(dir)?.map_or(Ok(()), |journal| journal.get().refuse_changes(intent))
+    }
+
     /// Whether the bootstrap machine is there only because a command was killed.
     pub fn has_stray_gateway(dir: &ClusterDir) -> bool {
         Journal::read(dir).is_ok_and(|it| it.is_some_and(|it| it.get().is_gateway_lent))

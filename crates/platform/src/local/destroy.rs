@@ -20,8 +20,9 @@ const STOP_LIMIT: Duration = Duration::from_secs(120);
 /// Returns whether there was one.
 pub fn destroy(dir: &ClusterDir, cache: &Cache) -> Result<bool, Error> {
     let layout = Layout::of(dir);
+    let has_files = dir.owns_private() && layout.root().exists();
     let mut registrations = Vec::new();
-    if layout.root().exists() {
+    if has_files {
         registrations.extend(stop_in_directory(dir, &layout)?);
     }
     registrations.extend(Registration::all_of(dir, cache)?);
@@ -29,12 +30,13 @@ pub fn destroy(dir: &ClusterDir, cache: &Cache) -> Result<bool, Error> {
         stop(registration)?;
         registration.cgroups.iter().try_for_each(|path| cgroups::remove(path))?;
     }
-    let existed = layout.root().exists() || !registrations.is_empty();
-    remove_files(&layout)?;
+    if has_files {
+        remove_files(&layout)?;
+    }
     for registration in &registrations {
         remove_if_present(&registration.copy)?;
     }
-    Ok(existed)
+    Ok(has_files || !registrations.is_empty())
 }
 
 /// A launch that outlived its installer may not have registered its process yet, hence the loop.

@@ -4,6 +4,7 @@
 
 mod analyze;
 mod analyze_inputs;
+mod directory;
 mod general;
 mod inventory;
 mod manual;

@@ -92,6 +92,15 @@ fn what_would_harm_an_installed_cluster_is_refused() {
     cluster.configure(|config| config["networking"] = json!({"serviceNetwork": ["172.31.0.0/16"]}));
     assert_eq!(refusal("create cluster", 3), "config.immutable");
     cluster.write("install-config.yaml", &config);
+    let state = cluster.read(".slipway/state.json");
+    cluster.configure(|config| {
+        let host = json!({"name": "cp1", "role": "master", "address": "127.0.0.1"});
+        config["platform"] = json!({"none": {"hosts": [host]}});
+    });
+    assert_eq!(refusal("create cluster", 3), "config.immutable");
+    assert_eq!(cluster.read(".slipway/state.json"), state);
+    cluster.write("install-config.yaml", &config);
+    assert_eq!(cluster.planned(), [""; 0]);
 
     let keys = cluster.read(".slipway/keys.json");
     cluster.write(".slipway/keys.json", &other.read(".slipway/keys.json"));
