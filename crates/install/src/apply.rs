@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use slipway_finding::Finding;
-use slipway_plan::{CONTROL_PLANE, Delivery, FirstStart, Node, Plan, Role, Step};
+use slipway_plan::{CONTROL_PLANE, Delivery, FirstStart, Joiner, Node, Plan, Role, Step};
 use slipway_state::ClusterDir;
 
 use crate::etcd;
@@ -83,12 +83,13 @@ async fn control_plane(
                 etcd::members(watch, std::slice::from_ref(&node.name)).await;
                 record(state, node, true)?;
             }
-            Step::JoinEtcd { has_data, .. } => {
+            Step::JoinEtcd(joiner) => {
                 settle(watch, &mut mended).await;
                 watch.events.info(format!("{} is joining etcd", node.name));
                 record(state, node, false)?;
                 let voters: Vec<_> = state.etcd_members.iter().cloned().collect();
-                let start = etcd::add_learner(watch, &voters, node, *has_data).await;
+                let has_data = *joiner == Joiner::Interrupted;
+                let start = etcd::add_learner(watch, &voters, node, has_data).await;
                 deliver(watch, node, delivery, start).await?;
                 etcd::promote(watch, &voters, node).await;
                 record(state, node, true)?;

@@ -1,13 +1,11 @@
 //! `create cluster`: observe, plan, apply, verify. Running it again goes on from whatever exists.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
-use slipway_finding::Finding;
-use slipway_plan::{Cgroups, ComponentState, Node, Observed, Plan, plan};
-use slipway_platform::Platform;
+use slipway_finding::{Finding, listed};
+use slipway_plan::Node;
 use slipway_state::DirLock;
 
 use crate::agents::{Agents, each};
@@ -16,11 +14,10 @@ use crate::cloud::Commission;
 use crate::diagnosis::Attempt;
 use crate::hosts::memory;
 use crate::installed::connect;
+use crate::observe::{is_absent, observe_and_plan};
 use crate::prepare::{Prepared, prepare};
 use crate::watch::{Stuck, Watch};
-use crate::{Context, Failure, Stage, kubeconfig, now, proof};
-
-const LISTING_LIMIT: Duration = Duration::from_secs(10);
+use crate::{Context, Failure, Stage, kubeconfig, proof};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -147,49 +144,6 @@ pub(crate) async fn until_api_ready(watch: &Watch<'_>) -> Result<(), Finding> {
     Ok(())
 }
 
-/// Machines that are not up are planned for as new.
-async fn observe_and_plan(context: &Context, prepared: &Prepared) -> Result<Plan, Failure> {
-    let Prepared { cluster, platform, state, keys, .. } = prepared;
-    let up = cluster.nodes.iter().filter(|node| platform.is_up(&node.name));
-    let facts = each(up, async |node| {
-        let facts = Agents(platform.as_ref()).facts(&node.name).await;
-        Ok((node.name.clone(), facts.map_err(|error| error.finding(&node.name))?))
-    });
-    let facts: Result<BTreeMap<_, _>, Finding> = facts.await.into_iter().collect();
-    let facts = facts.map_err(Failure::at(Stage::Infrastructure))?;
-    if facts.values().any(|facts| facts.cgroups == Cgroups::Unusable) {
-        let summary =
-            "pods will run without CPU and memory limits: the nodes have no cgroups of their own";
-        let fix = "For limits, run as root, or log in on a machine with cgroup v2 and systemd. Before systemd 252, \
-                   give user@.service a drop-in with `Delegate=cpu cpuset io memory pids`.";
-        context.events.finding(Finding::warn("node.cgroup-controller-missing", summary).fix(fix));
-    }
-    let mut serving =
-        facts.values().filter_map(|it| it.agent.as_ref()?.components.get("kube-apiserver"));
-    let unregistered = match serving.any(ComponentState::is_ready) {
-        true => unregistered(prepared).await.unwrap_or_default(),
-        false => BTreeSet::new(),
-    };
-    let observed =
-        Observed { facts, etcd_members: state.etcd_members.clone(), unregistered, now: now() };
-    let mut plan = plan(cluster, keys, &observed).map_err(Failure::at(Stage::Check))?;
-    plan.workers.retain(|(node, ..)| !is_absent(platform.as_ref(), node));
-    Ok(plan)
-}
-
-/// `None` if the API does not answer.
-async fn unregistered(prepared: &Prepared) -> Option<BTreeSet<String>> {
-    let Prepared { cluster, platform, state, keys, .. } = prepared;
-    let (_, client) = connect(platform.as_ref(), state, keys, Duration::ZERO).await.ok()?;
-    let known = tokio::time::timeout(LISTING_LIMIT, client.nodes()).await.ok()?.ok()?;
-    let names = cluster.nodes.iter().map(|it| it.name.clone());
-    Some(names.filter(|name| known.iter().all(|it| it.name != *name)).collect())
-}
-
-fn is_absent(platform: &dyn Platform, node: &Node) -> bool {
-    platform.absent().iter().any(|it| it.subject.as_ref() == Some(&node.name))
-}
-
 /// What `create cluster` would do to each node. Changes nothing but the cache.
 pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure> {
     let mut prepared = prepare(context).await?;
@@ -224,6 +178,14 @@ pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure
         };
         steps.push(PlannedStep { node: Some(node.name.clone()), action });
     }
+    let (release, digest) = (context.dir.release(), &prepared.state.release.digest);
+    let installed = prepared.cluster.nodes.iter().filter(|node| prepared.already_has(node));
+    let repairs = each(installed, async |Node { name, .. }| {
+        let damaged = prepared.platform.damaged_files(name, &release, digest).await;
+        let action = format!("put back the release's {}", listed(&damaged));
+        (!damaged.is_empty()).then(|| PlannedStep { node: Some(name.clone()), action })
+    });
+    steps.extend(repairs.await.into_iter().flatten());
     // What a stopped machine holds cannot be seen, and the other nodes' steps depend on it.
     if !unknowable {
         let plan = observe_and_plan(context, &prepared).await?;

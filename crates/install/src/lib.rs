@@ -17,6 +17,7 @@ mod kubeconfig;
 mod manifests;
 mod new_config;
 mod new_release;
+mod observe;
 pub mod openshift;
 mod preflight;
 mod prepare;

@@ -30,10 +30,12 @@ pub(crate) struct RecordedRelease {
 pub(crate) struct Resolved {
     pub(crate) recorded: RecordedRelease,
     pub(crate) contents: Contents,
-    /// `None` when the cluster has its copy already.
+    /// `None` when the cluster has its copy already, and that is intact.
     image: Option<Release>,
     /// Where that copy is.
     tree: PathBuf,
+    /// That copy is this release, with some files missing or changed.
+    is_repair: bool,
     others: Vec<Resolved>,
 }
 
@@ -167,6 +169,7 @@ impl Request {
             contents,
             image: Some(image),
             tree: context.dir.release(),
+            is_repair: false,
             others: Vec::new(),
         })
     }
@@ -181,22 +184,20 @@ pub(crate) fn installed(
 
 fn kept(context: &Context, recorded: &RecordedRelease, tree: PathBuf) -> Result<Resolved, Failure> {
     let (recorded, others) = (recorded.clone(), Vec::new());
-    if tree.exists() {
-        return Ok(Resolved {
-            recorded,
-            contents: Contents::read(&tree)?,
-            image: None,
-            tree,
-            others,
-        });
+    let cached = Release::cached(&context.cache, &recorded.digest);
+    let is_damaged = |image: &Release| !image.damaged_files(&context.cache, &tree).is_empty();
+    if tree.exists() && !cached.iter().flatten().any(is_damaged) {
+        let contents = Contents::read(&tree)?;
+        return Ok(Resolved { recorded, contents, image: None, tree, is_repair: false, others });
     }
-    let Some(image) = Release::cached(&context.cache, &recorded.digest)? else {
+    let Some(image) = cached? else {
         let summary =
             format!("the cluster's release is gone from {} and the cache", tree.display());
         let fix = "Restore that folder from a backup, or destroy the cluster.";
         return Err(Failure::new(Stage::Other, Finding::fail("state.damaged", summary).fix(fix)));
     };
-    Ok(Resolved { recorded, contents: image.contents().clone(), image: Some(image), tree, others })
+    let (contents, is_repair) = (image.contents().clone(), tree.exists());
+    Ok(Resolved { recorded, contents, image: Some(image), tree, is_repair, others })
 }
 
 pub(crate) async fn build(context: &Context, recipe: Recipe) -> Result<Release, Failure> {
@@ -257,6 +258,14 @@ impl Resolved {
         let Some(image) = &self.image else { return Ok(()) };
         let (unpacked, tree) =
             (image.unpack(&context.cache, &context.events).await?, self.tree.clone());
+        // Local nodes have this very folder mounted, so it is repaired in place.
+        if self.is_repair {
+            for path in image.damaged_files(&context.cache, &tree) {
+                remove_if_present(&tree.join(path))?;
+            }
+            let repaired = link_tree(&unpacked, &tree);
+            return Ok(repaired.map_err(slipway_state::Error::io("repair", &tree))?);
+        }
         let partial = tree.with_extension("partial");
         remove_if_present(&partial)?;
         remove_if_present(&tree)?;
@@ -265,19 +274,25 @@ impl Resolved {
     }
 }
 
+/// Adds what `to` lacks.
 fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir(to)?;
+    fs::create_dir_all(to)?;
     fs::set_permissions(to, fs::metadata(from)?.permissions())?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (kind, from, to) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
         if kind.is_dir() {
             link_tree(&from, &to)?;
+        } else if to.symlink_metadata().is_ok() {
+            continue;
         } else if kind.is_symlink() {
             symlink(fs::read_link(&from)?, &to)?;
         } else if fs::hard_link(&from, &to).is_err() {
             fs::copy(&from, &to)?;
-            fs::File::open(&to)?.sync_all()?;
+            // The time is kept, so that a later change to the file shows.
+            let copy = fs::File::open(&to)?;
+            copy.set_modified(entry.metadata()?.modified()?)?;
+            copy.sync_all()?;
         }
     }
     Ok(())

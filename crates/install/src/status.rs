@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use slipway_finding::error_chain;
-use slipway_plan::{ComponentState, Node};
+use slipway_finding::{error_chain, listed};
+use slipway_plan::{AgentState, ComponentState, Node, paths};
 use slipway_release::Contents;
 use tokio::time::timeout;
 
@@ -45,18 +45,22 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
     let Installed { state, keys, platform } = Installed::connected(context).await?;
     let (api, client) = connect(platform.as_ref(), &state, &keys, Duration::ZERO).await?;
     let agents = Agents(platform.as_ref());
-    let (registered, reports) = tokio::join!(
+    let release = context.dir.release();
+    let (registered, reports, damaged) = tokio::join!(
         within_limit(client.nodes()),
         each(&state.nodes, |node| within_limit(agents.state(&node.name))),
+        each(&state.nodes, |node| {
+            platform.damaged_files(&node.name, &release, &state.release.digest)
+        }),
     );
-    let describe = |(node, report): (&Node, Result<slipway_plan::AgentState, String>)| {
+    let describe = |((node, report), damaged): ((&Node, Result<AgentState, String>), Vec<_>)| {
         let known = registered.iter().flatten().find(|status| status.name == node.name);
         let is_hidden = platform.is_out_of_reach();
         let running = match platform.is_up(&node.name) {
             false if is_hidden => known.map(|it| !it.is_silent),
             is_up => Some(is_up),
         };
-        let worst = report.as_ref().ok().and_then(|report| report.worst());
+        let worst = report.as_ref().ok().and_then(|report| report.problem());
         let problem = match (&report, worst, known) {
             (.., Some(known)) if is_hidden => known.not_ready.clone(),
             (.., None) if is_hidden && registered.is_err() => {
@@ -70,13 +74,13 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
                     .find(|it| it.subject.as_ref() == Some(&node.name));
                 Some(known.map_or("the machine is not running".to_owned(), |it| it.summary))
             }
+            _ if !damaged.is_empty() => Some(format!(
+                "missing or changed in {}: {}; `slipway create cluster` puts that back",
+                paths::RELEASE,
+                listed(&damaged)
+            )),
             (Err(error), ..) => Some(error.clone()),
-            (Ok(report), ..) if report.spec_digest.is_none() => {
-                Some("it is not configured".to_owned())
-            }
-            (_, Some((name, state)), _) => {
-                Some(format!("{name}: {}", state.detail.as_deref().unwrap_or("starting")))
-            }
+            (_, Some(problem), _) => Some(problem),
             (.., Some(known)) => known.not_ready.clone(),
             (.., None) => registered.is_ok().then(|| "it has not registered".to_owned()),
         };
@@ -88,7 +92,7 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
             components: report.map(|report| report.components).unwrap_or_default(),
         }
     };
-    let nodes: Vec<_> = state.nodes.iter().zip(reports).map(describe).collect();
+    let nodes: Vec<_> = state.nodes.iter().zip(reports).zip(damaged).map(describe).collect();
     Ok(Status {
         name: state.identity.name.clone(),
         healthy: registered.is_ok() && nodes.iter().all(|node| node.problem.is_none()),

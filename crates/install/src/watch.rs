@@ -130,6 +130,12 @@ impl<'a> Watch<'a> {
                     .fix("Run `slipway create cluster`, which starts it again."),
             );
         }
+        if let Some((node, _, state)) = troubles.iter().find(|(_, name, _)| name == gates::DISK) {
+            let finding = Finding::fail("node.disk-full", format!("on {node}, {}", detail(state)));
+            let fix =
+                "Free space on that disk or grow it, then run `slipway create cluster` again.";
+            return Some(finding.subject(node).fix(fix));
+        }
         let (node, name, state) = troubles.iter().find(|(.., it)| it.failures_in_a_row > 1)?;
         let log =
             format!("{}\nslipway: {name}: Failed {}", state.last_lines.join("\n"), detail(state));

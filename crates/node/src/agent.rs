@@ -14,7 +14,7 @@ use crate::board::Board;
 use crate::supervisor::Supervisor;
 use crate::{
     Error, approver, balancer, containerd, control, files, logs, mirrors, network, nft, protocols,
-    stored, vip,
+    stored, swap, vip,
 };
 
 /// How often drift is repaired, certificates are checked and logs are rotated.
@@ -29,15 +29,15 @@ struct Agent {
     specs: Option<watch::Sender<Arc<NodeSpec>>>,
     spec_digest: Option<String>,
     supervisors: BTreeMap<String, Supervisor>,
+    packet_rules: network::Written,
 }
 
 pub(crate) async fn run() -> Result<Infallible, Error> {
     let listener = control::Listener::bind()?;
     prepare_process();
     logs::note("started");
-    for error in
-        [nft::prefer_the_hosts().await, protocols::supply()].into_iter().filter_map(Result::err)
-    {
+    let preparations = [nft::prefer_the_hosts().await, protocols::supply(), swap::forbid()];
+    for error in preparations.into_iter().filter_map(Result::err) {
         logs::note(&slipway_finding::error_chain(&error));
     }
     let mut agent = Agent {
@@ -45,6 +45,7 @@ pub(crate) async fn run() -> Result<Infallible, Error> {
         specs: None,
         spec_digest: None,
         supervisors: BTreeMap::new(),
+        packet_rules: network::Written::default(),
     };
     let mut next_round = agent.converge(true).await;
     loop {
@@ -98,12 +99,16 @@ impl Agent {
         if files_written || self.supervisors.is_empty() {
             self.supervise(&spec, delivered);
         }
-        let network_set = self.board.post(gates::NETWORK, network::converge(&spec.network).await);
+        let network = network::converge(&spec.network, &mut self.packet_rules).await;
+        let network_set = self.board.post(gates::NETWORK, network);
         Instant::now() + if files_written && network_set { PERIOD } else { RETRY }
     }
 
     fn load(&mut self, delivered: bool) -> Result<Option<Arc<NodeSpec>>, Error> {
-        let Some(spec) = stored::spec()?.map(Arc::new) else { return Ok(None) };
+        // Without a stored spec the node goes on as it was, and `health` reports the file.
+        let Some(spec) = stored::spec()?.map(Arc::new) else {
+            return Ok(self.specs.as_ref().map(|specs| specs.borrow().clone()));
+        };
         let digest = Some(spec.digest());
         match &self.specs {
             None => self.specs = Some(self.start_duties(&spec)),
@@ -127,6 +132,8 @@ impl Agent {
         tokio::spawn(containerd::keep_images(specs.clone(), self.board.clone()));
         tokio::spawn(mirrors::run(specs.clone(), self.board.clone()));
         tokio::spawn(vip::run(specs.clone(), self.board.clone()));
+        tokio::spawn(network::restore::keep_service_rules(specs.clone(), self.board.clone()));
+        tokio::spawn(network::restore::keep_host_ports(specs.clone(), self.board.clone()));
         tokio::spawn(approver::run(specs));
         sender
     }

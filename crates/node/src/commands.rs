@@ -9,7 +9,9 @@ use slipway_plan::{Delivery, PROTOCOL_VERSION};
 use slipway_state::parse_versioned;
 
 use crate::control::Request;
-use crate::{Error, agent, containerd, control, etcd, facts, gather, host, logs, reach, stored};
+use crate::{
+    Error, agent, containerd, control, etcd, facts, gather, health, host, logs, reach, stored,
+};
 
 const INPUT_LIMIT: u64 = 32 << 20;
 /// How long a command waits for an agent that is being started.
@@ -23,7 +25,7 @@ pub fn run(command: &str) -> Result<String, Error> {
         match command {
             "run" => match agent::run().await? {},
             "facts" => json(&facts::gather().await?),
-            "state" => json(&control::ask(Request::Report, Duration::ZERO).await?),
+            "state" => json(&health::report().await?),
             "apply" => {
                 let delivery: Delivery = parse_versioned("the spec", &input()?, PROTOCOL_VERSION)?;
                 stored::accept(&delivery).await?;

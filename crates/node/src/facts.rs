@@ -2,15 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
 use rustix::fs::{Access, StatVfsMountFlags, access, statfs, statvfs};
 use rustix::thread::{CapabilitySet, capabilities};
 use slipway_plan::{Cgroups, Facts, PROTOCOL_VERSION, Validity, go_architecture, paths};
 
-use crate::control::{self, Request};
 use crate::host::survey;
-use crate::{Error, files, network, stored};
+use crate::{Error, files, health, network, stored};
 
 pub(crate) async fn gather() -> Result<Facts, Error> {
     let user_namespace = !fs::read_to_string("/proc/self/uid_map")
@@ -31,15 +29,21 @@ pub(crate) async fn gather() -> Result<Facts, Error> {
         has_systemd: Path::new("/run/systemd/system").exists(),
         resolver: survey::real_resolver(),
         state_filesystem: filesystem("/var/lib").to_owned(),
+        memory_mib: Some(memory_mib()),
         link_mtus: network::link_mtus().await?,
         authority: files::authority()?,
         spec_digest: stored::spec()?.map(|spec| spec.digest()),
-        has_etcd_data: Path::new(paths::ETCD_WAL).exists(),
+        has_etcd_data: files::holds_data(paths::ETCD_WAL),
         // `None` orders first, so one missing certificate makes both count as missing.
         kubelet_certificates_expire: expiry(paths::KUBELET_CLIENT)
             .min(expiry(paths::KUBELET_SERVER)),
-        agent: control::ask(Request::Report, Duration::ZERO).await.ok(),
+        agent: health::report().await.ok(),
     })
+}
+
+pub(crate) fn memory_mib() -> u64 {
+    let system = rustix::system::sysinfo();
+    (system.totalram as u64).saturating_mul(system.mem_unit.into()) >> 20
 }
 
 pub(crate) fn cgroups() -> Cgroups {

@@ -79,6 +79,13 @@ pub(crate) fn read(path: &str) -> Result<Option<String>, Error> {
     Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
+/// Whether the folder holds a write-ahead log. etcd takes a folder without one for no data at all,
+/// and would found a second cluster there.
+pub(crate) fn holds_data(folder: &str) -> bool {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == "wal"))
+}
+
 /// Changes when any of the files does.
 pub(crate) fn digest<'a>(paths: impl IntoIterator<Item = &'a String>) -> String {
     let one = |path: &String| fingerprint(read(path).ok().flatten().unwrap_or_default().as_bytes());

@@ -9,9 +9,8 @@ use futures_util::future::join_all;
 use slipway_finding::error_chain;
 use slipway_plan::{Gathered, PROTOCOL_VERSION, paths};
 
-use crate::control::{self, Request};
-use crate::logs;
 use crate::process::run_tool;
+use crate::{health, logs};
 
 const LOG_BYTES: u64 = 4 << 20;
 const POD_LOG_BYTES: u64 = 256 << 10;
@@ -41,8 +40,7 @@ pub(crate) async fn gather() -> Gathered {
     };
     let tools =
         join_all(TOOLS.map(|(_, tool, args)| run_tool(tool, args, Stdio::null(), TOOL_LIMIT)));
-    let (state, outputs, journal) =
-        tokio::join!(control::ask(Request::Report, Duration::ZERO), tools, journal());
+    let (state, outputs, journal) = tokio::join!(health::report(), tools, journal());
     let state = state.map(|state| serde_json::to_string_pretty(&state).unwrap_or_default());
     add("agent-state.json", state.map_err(|error| error_chain(&error)));
     for ((name, ..), output) in TOOLS.iter().zip(outputs) {

@@ -12,6 +12,7 @@ mod etcd;
 mod facts;
 mod files;
 mod gather;
+mod health;
 mod host;
 mod logs;
 mod mirrors;
@@ -23,6 +24,7 @@ mod protocols;
 mod reach;
 mod stored;
 mod supervisor;
+mod swap;
 mod vip;
 
 pub use commands::run;

@@ -18,8 +18,12 @@ struct StoredFirstStart {
     start: FirstStart,
 }
 
+/// A damaged spec counts as none, so that the installer can send a new one or remove the node.
 pub(crate) fn spec() -> Result<Option<NodeSpec>, Error> {
-    Ok(read_versioned(Path::new(paths::SPEC), PROTOCOL_VERSION)?)
+    match read_versioned(Path::new(paths::SPEC), PROTOCOL_VERSION) {
+        Err(slipway_state::Error::Damaged { .. }) => Ok(None),
+        read => Ok(read?),
+    }
 }
 
 pub(crate) async fn accept(delivery: &Delivery) -> Result<(), Error> {

@@ -1,6 +1,5 @@
 //! Keeps one component running, with the settings that its spec asks for.
 
-use std::path::Path;
 use std::time::Duration;
 
 use slipway_plan::{ComponentSpec, Health, fingerprint};
@@ -146,10 +145,11 @@ async fn start(wanted: &Wanted, board: &Board) -> Option<Process> {
     board.wait_for(&spec.name, &spec.after).await;
     let attempt = async {
         let mut first_start = None;
-        if let Some(data) = spec.needs_data.as_ref().filter(|data| !Path::new(data).exists()) {
+        if let Some(data) = spec.needs_data.as_ref().filter(|data| !files::holds_data(data)) {
             first_start = stored::first_start(&spec.name)?;
             if first_start.is_none() {
-                let detail = format!("{data} is missing; `slipway create cluster` rejoins it");
+                let detail =
+                    format!("its data in {data} is gone; `slipway create cluster` rejoins it");
                 board.set(&spec.name, Health::Waiting, Some(detail));
                 std::future::pending::<()>().await;
             }
@@ -165,7 +165,7 @@ async fn probe_until_hung(spec: &ComponentSpec, board: &Board) {
     let (mut last_ready, mut last_heard) = (started, started);
     while last_heard.elapsed() < HUNG_AFTER {
         let answer = prober.check().await;
-        if spec.needs_data.as_ref().is_some_and(|data| Path::new(data).exists()) {
+        if spec.needs_data.as_ref().is_some_and(|data| files::holds_data(data)) {
             let _ = stored::spend_first_start(&spec.name);
         }
         if answer != Answer::Silent {

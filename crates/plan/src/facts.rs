@@ -32,6 +32,8 @@ pub struct Facts {
     pub resolver: Option<String>,
     /// The type of the file system that holds container storage.
     pub state_filesystem: String,
+    /// The machine's memory. An agent of the first release does not report it.
+    pub memory_mib: Option<u64>,
     /// The MTU of the link that holds each address.
     pub link_mtus: BTreeMap<std::net::IpAddr, u32>,
     /// The fingerprint of the CA of the cluster that this machine belongs to.
@@ -57,6 +59,7 @@ impl Facts {
             has_systemd: false,
             resolver: None,
             state_filesystem: "ext4".to_owned(),
+            memory_mib: None,
             link_mtus: BTreeMap::new(),
             authority: None,
             spec_digest: None,

@@ -35,10 +35,11 @@ pub use pki::{Authority, CertificateRequest, Keys, PkiError, Usage, Validity};
 pub use report::{AgentState, CONTROL_PLANE, ComponentState, Health};
 pub use serving_request::{Verdict, judge_serving_request};
 pub use spec::{
-    CertificateSpec, ComponentSpec, Delivery, FileSpec, FirstStart, FolderSpec, Identity, LinkSpec,
-    MirrorRoute, NetworkSpec, NodeSpec, Overlay, PROTOCOL_VERSION, Peer, Probe, Renewal, gates,
+    CNI_NETWORK, CertificateSpec, ComponentSpec, Delivery, FileSpec, FirstStart, FolderSpec,
+    Identity, LinkSpec, MirrorRoute, NetworkSpec, NodeSpec, Overlay, PROTOCOL_VERSION, Peer, Probe,
+    Renewal, gates,
 };
-pub use steps::{Observed, Plan, Step, plan};
+pub use steps::{Joiner, Observed, Plan, Step, plan};
 
 /// SHA-256, in hexadecimal.
 pub fn fingerprint(bytes: &[u8]) -> String {

@@ -12,6 +12,9 @@ use crate::{CertificateRequest, EtcdMember, Image, Node, fingerprint, paths, pee
 /// The version of the spec, the facts, the agent's state and the agent's commands.
 pub const PROTOCOL_VERSION: u32 = 1;
 
+/// The name of the built-in pod network in CNI's config and cache.
+pub const CNI_NETWORK: &str = "slipway";
+
 /// Duties of the agent that a component can wait for, as it waits for another component.
 pub mod gates {
     pub const FILES: &str = "files";
@@ -20,6 +23,14 @@ pub mod gates {
     /// Some API server is ready. A component's first try starts as soon as one answers at all:
     /// it sets itself up meanwhile, and the balancer holds its first request.
     pub const API: &str = "api-balancer";
+    /// kube-proxy's packet rules are in place.
+    pub const SERVICE_RULES: &str = "service-rules";
+    /// The packet rules of pods' host ports are in place.
+    pub const HOST_PORTS: &str = "host-ports";
+    /// Reported only while the stored spec cannot be read.
+    pub const SPEC: &str = "spec";
+    /// Reported only while a disk that the node writes to is full.
+    pub const DISK: &str = "disk";
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -121,7 +132,7 @@ pub struct ComponentSpec {
     /// It is stopped while this other component is down.
     pub stops_with: Option<String>,
     pub probe: Probe,
-    /// It starts only when this path exists, or once on a [`FirstStart`].
+    /// It starts only when this folder holds its write-ahead log, or once on a [`FirstStart`].
     pub needs_data: Option<String>,
 }
 

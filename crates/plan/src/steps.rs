@@ -31,8 +31,19 @@ pub enum Step {
     /// Send the spec, and start etcd as a new cluster. Happens once in a cluster's life.
     FoundEtcd,
     /// Send the spec, and bring the node into etcd: as a learner first, then as a voter.
-    /// `wiped` says that it was a member before, and `has_data` that a join was cut short.
-    JoinEtcd { wiped: bool, has_data: bool },
+    JoinEtcd(Joiner),
+}
+
+/// Why a master is not a working member of etcd.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Joiner {
+    New,
+    /// An earlier join was cut short, and has left data that may be good.
+    Interrupted,
+    /// It was a member, and its data is gone.
+    Wiped,
+    /// Its data keeps etcd from running, and is moved aside.
+    Damaged,
 }
 
 impl fmt::Display for Step {
@@ -40,9 +51,14 @@ impl fmt::Display for Step {
         match self {
             Self::Configure { reason, .. } => write!(f, "configure ({reason})"),
             Self::FoundEtcd => f.write_str("configure, and found etcd"),
-            Self::JoinEtcd { wiped: false, .. } => f.write_str("configure, and join etcd"),
-            Self::JoinEtcd { wiped: true, .. } => {
+            Self::JoinEtcd(Joiner::New | Joiner::Interrupted) => {
+                f.write_str("configure, and join etcd")
+            }
+            Self::JoinEtcd(Joiner::Wiped) => {
                 f.write_str("configure, and rejoin etcd (its data is gone)")
+            }
+            Self::JoinEtcd(Joiner::Damaged) => {
+                f.write_str("configure, and rejoin etcd (its data is corrupt, and is moved aside)")
             }
         }
     }
@@ -81,11 +97,10 @@ pub fn plan(cluster: &Cluster, keys: &Keys, observed: &Observed) -> Result<Plan,
             credentials.push(FileSpec::new(paths::KUBELET_REISSUED, observed.now.to_string()));
             reason = reason.or(Some("Kubernetes has no such Node"));
         }
-        let is_member = observed.etcd_members.contains(&node.name);
         let step = if founder == Some(node) {
             Some(Step::FoundEtcd)
-        } else if node.role == Role::Master && !(is_member && facts.has_etcd_data) {
-            Some(Step::JoinEtcd { wiped: is_member, has_data: facts.has_etcd_data })
+        } else if let Some(joiner) = joiner(node, facts, observed) {
+            Some(Step::JoinEtcd(joiner))
         } else {
             let in_service = facts.agent.as_ref().is_some_and(|agent| match node.role {
                 Role::Master => agent.runs_control_plane(),
@@ -105,14 +120,37 @@ pub fn plan(cluster: &Cluster, keys: &Keys, observed: &Observed) -> Result<Plan,
     let is_ready = |node: &Node| facts_of(node).agent.as_ref().is_some_and(AgentState::is_ready);
     let rank = |node: &Node, step: &Step| match step {
         Step::FoundEtcd | Step::Configure { in_service: false, .. } => 0,
-        Step::JoinEtcd { has_data: true, .. } => 1,
-        Step::JoinEtcd { wiped: true, .. } => 2,
+        Step::JoinEtcd(Joiner::Interrupted) => 1,
+        Step::JoinEtcd(Joiner::Wiped | Joiner::Damaged) => 2,
         Step::Configure { .. } if !is_ready(node) => 3,
         Step::Configure { .. } => 4,
-        Step::JoinEtcd { .. } => 5,
+        Step::JoinEtcd(Joiner::New) => 5,
     };
     plan.control_plane.sort_by_key(|(node, step, _)| rank(node, step));
     Ok(plan)
+}
+
+/// Returns `None` for a worker, and for a member that stays as it is.
+fn joiner(node: &Node, facts: &Facts, observed: &Observed) -> Option<Joiner> {
+    if node.role != Role::Master {
+        return None;
+    }
+    let members = &observed.etcd_members;
+    let runs_etcd = |name: &&String| {
+        let etcd =
+            observed.facts.get(*name).and_then(|it| it.agent.as_ref()?.components.get("etcd"));
+        etcd.is_some_and(|etcd| etcd.is_ready())
+    };
+    // Without a quorum of others, even damaged data may be the last copy of a write.
+    let is_replaceable = members.iter().filter(runs_etcd).count() * 2 > members.len();
+    let is_damaged = facts.agent.as_ref().is_some_and(AgentState::has_damaged_etcd);
+    match (members.contains(&node.name), facts.has_etcd_data) {
+        (_, true) if is_damaged && is_replaceable => Some(Joiner::Damaged),
+        (true, true) => None,
+        (true, false) => Some(Joiner::Wiped),
+        (false, true) => Some(Joiner::Interrupted),
+        (false, false) => Some(Joiner::New),
+    }
 }
 
 /// The node that founds etcd, if that is still to happen.
@@ -202,6 +240,7 @@ fn reason_to_configure(
     let failing =
         components.clone().any(|state| state.health == Health::Failed || state.is_hopeless());
     match &facts.spec_digest {
+        None if facts.authority.is_some() => Some("its spec is damaged or missing"),
         None => Some("it is new"),
         Some(_) if !credentials.is_empty() => Some("its certificates are missing or expired"),
         Some(current) if current != digest => Some("its spec changed"),

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use slipway_config::Document;
 use slipway_plan::{
-    AgentState, Cluster, Facts, Image, Images, Keys, Machine, NodeSpec, Observed, Plan, Role,
-    assign_pod_subnets, plan,
+    AgentState, Cluster, ComponentState, Facts, Health, Image, Images, Keys, Machine, NodeSpec,
+    Observed, Plan, Role, assign_pod_subnets, plan,
 };
 
 const NOW: i64 = 1_800_000_000;
@@ -78,6 +78,18 @@ impl World {
 
     fn facts(&mut self, node: &str) -> &mut Facts {
         self.observed.facts.get_mut(node).unwrap()
+    }
+
+    /// etcd runs on the node, or keeps exiting after printing `last_line`.
+    fn set_etcd(&mut self, node: &str, last_line: Option<&str>) {
+        let etcd = match last_line {
+            None => ComponentState { health: Health::Ready, ..ComponentState::default() },
+            Some(line) => ComponentState {
+                last_lines: vec![line.to_owned()],
+                ..ComponentState::failed_for_good("it ended with exit status: 2".to_owned())
+            },
+        };
+        self.facts(node).agent.as_mut().unwrap().components.insert("etcd".to_owned(), etcd);
     }
 
     fn plan(&self) -> Plan {
@@ -202,4 +214,52 @@ fn one_more_admission_plugin_keeps_node_restriction() {
     let mut args =
         plan.control_plane[0].2.spec.components.iter().flat_map(|component| &component.args);
     assert!(args.any(|arg| arg == "--enable-admission-plugins=NodeRestriction,AlwaysPullImages"));
+}
+
+#[test]
+fn a_corrupt_member_is_replaced_only_while_the_others_have_a_quorum() {
+    let steps = |first, second| {
+        let mut world = World::installed(&["m0", "m1", "m2"]);
+        for (node, line) in [("m0", first), ("m1", second), ("m2", None)] {
+            world.set_etcd(node, line);
+        }
+        world.steps()
+    };
+    let corrupt = Some("panic: invalid freelist page");
+    assert_eq!(
+        steps(corrupt, None),
+        ["m0: configure, and rejoin etcd (its data is corrupt, and is moved aside)"]
+    );
+    let retry = "m0: configure (a component is failing)";
+    assert_eq!(steps(corrupt, corrupt)[0], retry);
+    assert_eq!(steps(Some("listen tcp :2380: bind: address already in use"), None), [retry]);
+
+    let mut alone = World::installed(&["m0"]);
+    alone.set_etcd("m0", corrupt);
+    assert_eq!(alone.steps(), [retry]);
+}
+
+#[test]
+fn every_node_keeps_memory_for_its_components_unless_the_user_has_chosen_how_much() {
+    let reserved = |config: &str, memory_mib| {
+        let mut world = World::new(cluster(&["m0", "w0"], config));
+        for node in ["m0", "w0"] {
+            let facts = Facts { memory_mib, ..Facts::of_new_machine("amd64") };
+            world.observed.facts.insert(node.to_owned(), facts);
+        }
+        let plan = world.plan();
+        [&plan.control_plane, &plan.workers].map(|steps| {
+            let file = steps[0].2.spec.files.iter().find(|it| it.path.ends_with("kubelet.json"));
+            let kubelet: serde_json::Value =
+                serde_json::from_str(file.unwrap().content.expose()).unwrap();
+            kubelet["kubeReserved"]["memory"].as_str().unwrap_or("none").to_owned()
+        })
+    };
+    assert_eq!(reserved("", None), ["1024Mi", "256Mi"]);
+    assert_eq!(reserved("", Some(1700)), ["1024Mi", "256Mi"]);
+    assert_eq!(reserved("", Some(7900)), ["1920Mi", "384Mi"]);
+    assert_eq!(reserved("", Some(256 << 10)), ["4096Mi", "1024Mi"]);
+    assert_eq!(reserved("", Some(900))[0], "512Mi");
+    let own = "kubernetes: {kubelet: {systemReserved: {memory: 3Gi}}}";
+    assert_eq!(reserved(own, Some(7900)), ["none", "none"]);
 }

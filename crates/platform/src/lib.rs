@@ -58,6 +58,15 @@ pub trait Platform: Send + Sync {
         Vec::new()
     }
 
+    /// The files of the release that the machine lacks, or that have changed there. `release` is the
+    /// cluster's copy, and `digest` its name in the cache. [`Platform::supply`] puts them back.
+    fn damaged_files<'a>(
+        &'a self,
+        machine: &'a str,
+        release: &'a Path,
+        digest: &'a str,
+    ) -> LocalBoxFuture<'a, Vec<String>>;
+
     /// No agent can be asked, and that is as it should be.
     fn is_out_of_reach(&self) -> bool {
         false

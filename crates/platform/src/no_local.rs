@@ -72,6 +72,15 @@ impl Platform for Local {
         match *self {}
     }
 
+    fn damaged_files<'a>(
+        &'a self,
+        _: &'a str,
+        _: &'a Path,
+        _: &'a str,
+    ) -> LocalBoxFuture<'a, Vec<String>> {
+        match *self {}
+    }
+
     fn api_host(&self) -> String {
         match *self {}
     }

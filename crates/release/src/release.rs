@@ -98,6 +98,11 @@ impl Release {
         unpack::unpack(&self.0, cache, events).await
     }
 
+    /// The paths in `tree`, a copy of the unpacked release, that are missing or have changed.
+    pub fn damaged_files(&self, cache: &Cache, tree: &Path) -> Vec<String> {
+        unpack::damaged(&self.0, cache, tree)
+    }
+
     pub(crate) fn image(&self) -> &Image {
         &self.0
     }

@@ -130,7 +130,7 @@ pub(crate) async fn examine(
             continue;
         }
         hosts.settle(name, addresses.iter().map(|it| it.net.addr()).collect());
-        chosen.insert(name.as_str(), (addresses[0].clone(), survey.node_name.is_some()));
+        chosen.insert(name.as_str(), (addresses[0].clone(), survey.authority.is_some()));
     }
     findings.extend(between(hosts, config, &chosen).await);
     Examined { findings, strangers }

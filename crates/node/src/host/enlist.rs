@@ -12,7 +12,7 @@ use super::survey::MODULES;
 use super::{mounts_below, read, run};
 use crate::Error;
 
-pub(super) const UNIT: &str = "slipway.service";
+pub(crate) const UNIT: &str = "slipway.service";
 pub(super) const UNIT_FILE: &str = "/etc/systemd/system/slipway.service";
 const RECORD: &str = "/var/lib/slipway/host.json";
 const VERSION: u32 = 1;
@@ -65,7 +65,23 @@ pub(super) struct Before {
 
 impl Before {
     pub(super) fn stored() -> Result<Option<Self>, Error> {
-        Ok(read_versioned(Path::new(RECORD), VERSION)?)
+        match read_versioned(Path::new(RECORD), VERSION) {
+            Err(slipway_state::Error::Damaged { .. }) => Ok(Some(Self::unknown()?)),
+            read => Ok(read?),
+        }
+    }
+
+    /// Stands in for a damaged record. Only the folders that have slipway's name are then known to
+    /// be the cluster's, so the removal leaves the others and says so.
+    fn unknown() -> Result<Self, Error> {
+        let own = OWN.iter().map(PathBuf::from).filter(|path| !path.is_symlink());
+        let overlay = crate::stored::spec()?.and_then(|spec| spec.network.overlay);
+        Ok(Self {
+            version: VERSION,
+            roots: own.collect(),
+            pod_networks: overlay.map(|overlay| overlay.pod_networks).unwrap_or_default(),
+            ..Self::default()
+        })
     }
 
     fn now(part: &Part) -> Self {
@@ -156,6 +172,8 @@ KillMode=process
 Delegate=yes
 # They inherit this too, so that the kernel ends pods first.
 OOMScoreAdjust=-999
+# Their memory holds keys, which must not reach the disk.
+MemorySwapMax=0
 TasksMax=infinity
 LimitNOFILE=1048576
 

@@ -14,7 +14,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 pub(crate) use self::dismiss::dismiss;
-pub(crate) use self::enlist::enlist;
+pub(crate) use self::enlist::{UNIT, enlist};
 pub(crate) use self::listen::listen;
 pub(crate) use self::receive::receive;
 use crate::Error;

@@ -32,10 +32,7 @@ const LEFTOVERS: [&str; 7] = [
 pub(crate) async fn survey(part: &Part) -> Result<Survey, Error> {
     let (system, node_name) = (rustix::system::uname(), stored::spec()?.map(|spec| spec.name));
     let kernel = system.release().to_string_lossy().into_owned();
-    let (is_new, memory) = (node_name.is_none() && !enlist::has_begun(), read("/proc/meminfo"));
-    let kib = memory.lines().find_map(|it| {
-        it.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok()
-    });
+    let is_new = node_name.is_none() && !enlist::has_begun();
     let disk = rustix::fs::statvfs(existing("/var/lib/containerd"))
         .map_err(Error::io("measure the disk"))?;
     let wanted = MODULES.iter().filter(|it| part.has_overlay || **it != "vxlan");
@@ -43,7 +40,7 @@ pub(crate) async fn survey(part: &Part) -> Result<Survey, Error> {
         version: PROTOCOL_VERSION,
         hostname: system.nodename().to_string_lossy().into_owned(),
         cpus: std::thread::available_parallelism().map_or(1, usize::from),
-        memory_mib: kib.unwrap_or_default() >> 10,
+        memory_mib: facts::memory_mib(),
         free_mib: disk.f_bavail.saturating_mul(disk.f_frsize) >> 20,
         sync_micros: if is_new && part.role == Role::Master {
             time_syncs().unwrap_or_default()

@@ -1,5 +1,7 @@
 //! Programs the node's side of the pod network. Every step can be repeated.
 
+mod host_ports;
+pub(crate) mod restore;
 mod rules;
 mod vxlan;
 
@@ -13,9 +15,10 @@ use rtnetlink::packet_route::address::AddressAttribute;
 use rtnetlink::packet_route::link::{LinkAttribute, LinkMessage};
 use slipway_plan::NetworkSpec;
 
+pub(crate) use self::rules::Written;
 use crate::Error;
 
-pub(crate) async fn converge(spec: &NetworkSpec) -> Result<(), Error> {
+pub(crate) async fn converge(spec: &NetworkSpec, written: &mut Written) -> Result<(), Error> {
     for (name, value) in &spec.sysctls {
         let path = format!("/proc/sys/{name}");
         if !fs::read_to_string(&path).is_ok_and(|current| current.trim() == value) {
@@ -27,7 +30,7 @@ pub(crate) async fn converge(spec: &NetworkSpec) -> Result<(), Error> {
     }
     let Some(overlay) = &spec.overlay else { return Ok(()) };
     vxlan::converge(&connect()?, overlay).await?;
-    rules::converge(overlay).await
+    rules::converge(overlay, written).await
 }
 
 /// A host that forwards IPv6 stops listening to routers, and would lose its default route.

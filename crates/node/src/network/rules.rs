@@ -1,61 +1,86 @@
-//! The node's own nftables rules: pods' traffic to the outside gets its address, and only peers
-//! may send into the tunnel.
+//! The node's own nftables table. It gives pods' traffic to the outside the node's address, and it
+//! keeps a pod from passing for another pod or for a node.
 
-use std::io::{self, Write};
+use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use slipway_plan::{Overlay, fingerprint, ports};
+use slipway_plan::{Overlay, ports};
 
 use crate::Error;
-use crate::process::run_tool;
+use crate::process::{input_of, run_tool};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
-pub(super) async fn converge(overlay: &Overlay) -> Result<(), Error> {
-    let (v6, v4): (Vec<_>, Vec<_>) =
-        overlay.pod_networks.iter().partition(|it| it.addr().is_ipv6());
-    for (family, multicast, networks) in [("ip", "224.0.0.0/4", v4), ("ip6", "ff00::/8", v6)] {
-        if !networks.is_empty() {
-            converge_family(family, multicast, &networks, overlay).await?;
+/// The table that this agent last wrote for each address family.
+#[derive(Default)]
+pub(crate) struct Written(BTreeMap<&'static str, Table>);
+
+struct Table {
+    rules: String,
+    /// How `nft` listed the table just after it was written. Any other listing means a change.
+    listing: String,
+}
+
+pub(super) async fn converge(overlay: &Overlay, written: &mut Written) -> Result<(), Error> {
+    for family in ["ip", "ip6"] {
+        let Some(rules) = rules(family, overlay) else { continue };
+        if let Some(table) = written.0.get(family).filter(|table| table.rules == rules)
+            && list(family).await.is_ok_and(|listing| listing == table.listing)
+        {
+            continue;
         }
+        run_tool("nft", &["--file", "-"], input_of(rules.as_bytes())?, LIMIT).await?;
+        written.0.insert(family, Table { rules, listing: list(family).await? });
     }
     Ok(())
 }
 
-async fn converge_family(
-    family: &str,
-    multicast: &str,
-    pod_networks: &[IpNet],
-    overlay: &Overlay,
-) -> Result<(), Error> {
-    let nodes = overlay.peers.iter().chain([&overlay.local]).map(|it| it.address);
-    let nodes: Vec<_> =
-        nodes.filter(|it| it.is_ipv6() == (family == "ip6")).map(|it| it.to_string()).collect();
-    let strangers = if nodes.is_empty() {
-        String::new()
+async fn list(family: &str) -> Result<String, Error> {
+    run_tool("nft", &["list", "table", family, "slipway"], Stdio::null(), LIMIT).await
+}
+
+/// Returns `None` if the cluster has no pods in this family.
+fn rules(family: &str, overlay: &Overlay) -> Option<String> {
+    let is_v6 = family == "ip6";
+    let pods = overlay.pod_networks.iter().filter(|network| network.addr().is_ipv6() == is_v6);
+    let pods = pods.map(IpNet::to_string).reduce(|all, next| format!("{all}, {next}"))?;
+    let (multicast, unspecified) =
+        if is_v6 { ("ff00::/8", "::") } else { ("224.0.0.0/4", "0.0.0.0") };
+    let (own, tunnel) = (overlay.local.address, format!("udp dport {}", ports::VXLAN));
+    let (tunnel_in, tunnel_through) = if own.is_ipv6() == is_v6 {
+        let peers = overlay.peers.iter().map(|peer| format!(", {}", peer.address));
+        let nodes = format!("{{ {own}{} }}", peers.collect::<String>());
+        (
+            format!(
+                "{tunnel} {family} saddr != {nodes} drop; {tunnel} {family} daddr != {own} drop"
+            ),
+            format!("{tunnel} {family} daddr {nodes} {family} saddr != {nodes} drop"),
+        )
     } else {
-        format!("{family} saddr != {{ {} }}", nodes.join(", "))
+        (format!("{tunnel} drop"), String::new())
     };
-    // A cluster's pod networks never change, so a table with these peers is right.
-    let mark = fingerprint(strangers.as_bytes());
-    if run_tool("nft", &["list", "table", family, "slipway"], Stdio::null(), LIMIT)
-        .await
-        .is_ok_and(|it| it.contains(&mark))
-    {
-        return Ok(());
-    }
-    let pods = pod_networks.iter().map(IpNet::to_string).collect::<Vec<_>>().join(", ");
-    // The tunnel's packets inherit kube-proxy's mark from those inside them. Masquerading them
-    // again breaks their checksums, so they are kept from connection tracking.
-    let rules = format!(
+    // - from-pods: a pod may open a raw socket, so its source address is checked against its link.
+    // - tunnel-in: a node trusts tunnel packets that come from a peer's address to its own.
+    // - tunnel-through: a pod's packet would get such an address when it is masqueraded.
+    // - tunnel-out: the tunnel's packets inherit kube-proxy's mark from those inside them.
+    //   Masquerading them again breaks their checksums, so they are kept from connection tracking.
+    Some(format!(
         "table {family} slipway
          delete table {family} slipway
          table {family} slipway {{
+           chain from-pods {{
+             type filter hook prerouting priority raw
+             iifname \"veth*\" {family} saddr != {unspecified} fib saddr . iif oif missing drop
+           }}
            chain tunnel-in {{
              type filter hook input priority filter - 10
-             udp dport {vxlan} {strangers} drop comment \"{mark}\"
+             {tunnel_in}
+           }}
+           chain tunnel-through {{
+             type filter hook forward priority filter - 10
+             {tunnel_through}
            }}
            chain leaving {{
              type nat hook postrouting priority srcnat + 10
@@ -63,15 +88,8 @@ async fn converge_family(
            }}
            chain tunnel-out {{
              type filter hook output priority raw
-             udp dport {vxlan} notrack
+             {tunnel} notrack
            }}
-         }}\n",
-        vxlan = ports::VXLAN,
-    );
-    let input = io::pipe().and_then(|(reader, mut writer)| {
-        writer.write_all(rules.as_bytes())?;
-        Ok(reader)
-    });
-    let input = input.map_err(Error::io("pass rules to nft"))?;
-    run_tool("nft", &["--file", "-"], input.into(), LIMIT).await.map(drop)
+         }}\n"
+    ))
 }

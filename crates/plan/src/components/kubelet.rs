@@ -104,6 +104,9 @@ fn configuration(draft: &Draft<'_>) -> Value {
         .iter()
         .flat_map(|it| &it.provider_id)
         .for_each(|id| set(json!({"providerID": id})));
+    if !user_reserves_memory(cluster) {
+        set(json!({"kubeReserved": {"memory": format!("{}Mi", reserved_mib(draft))}}));
+    }
     facts.resolver.iter().for_each(|file| set(json!({"resolvConf": file})));
     if facts.cgroups == Cgroups::V2 {
         // Pods get none by default, and swap that is off now may be back after a reboot.
@@ -133,6 +136,31 @@ fn configuration(draft: &Draft<'_>) -> Value {
         set(json!({"cgroupsPerQOS": false, "enforceNodeAllocatable": []}));
     }
     config
+}
+
+/// The kubelet adds its reservations up, and `reservedMemory` must equal their sum.
+fn user_reserves_memory(cluster: &Cluster) -> bool {
+    let own = &cluster.config.kubernetes.kubelet;
+    let has_memory = |field| own.get(field).is_some_and(|it: &Value| it.get("memory").is_some());
+    has_memory("kubeReserved") || has_memory("systemReserved") || own.contains_key("reservedMemory")
+}
+
+/// The memory that pods may never take from the node's own components.
+fn reserved_mib(draft: &Draft<'_>) -> u64 {
+    // A machine's total differs a little between boots, which must not restart the kubelet.
+    const STEP: u64 = 128;
+
+    let least = |role| if role == Role::Master { 1024 } else { 256 };
+    let role = draft.node.role;
+    let Some(total) = draft.facts.memory_mib else { return least(role) };
+    let share = match role {
+        Role::Master => (total / 4).clamp(least(role), 4096),
+        Role::Worker => (total / 16).clamp(least(role), 1024),
+    };
+    // Nodes that share a machine each see all its memory, so they keep room for each other too.
+    let neighbours = if draft.facts.shares_kernel { 2048 } else { 0 };
+    // The kubelet does not start if it has nothing left for pods.
+    (share + neighbours).min(total * 2 / 3) / STEP * STEP
 }
 
 /// From `KEY[=VALUE]:EFFECT`.

@@ -4,7 +4,7 @@ use serde_json::json;
 use slipway_config::NetworkType;
 
 use crate::node_spec::Draft;
-use crate::{LinkSpec, Node, Overlay, Peer, paths};
+use crate::{CNI_NETWORK, LinkSpec, Node, Overlay, Peer, paths};
 
 // The places where every CNI's own installer looks.
 pub(super) const PLUGINS: &str = "/opt/cni/bin";
@@ -45,7 +45,7 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
     // `ptp` routes each pod, so services work between neighbours without br_netfilter.
     let config = json!({
         "cniVersion": "1.0.0",
-        "name": "slipway",
+        "name": CNI_NETWORK,
         "plugins": [
             {"type": "ptp", "mtu": mtu, "ipam": {
                 "type": "host-local",

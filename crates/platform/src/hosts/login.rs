@@ -10,6 +10,7 @@ use slipway_plan::{Part, Role, paths};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
+use super::damage;
 use super::transfer::{self, Cargo};
 use crate::Error;
 use crate::ssh::{Connection, Settings, Target};
@@ -23,7 +24,7 @@ const LOOK: &str = r#"uname -m; [ -d /run/systemd/system ] && echo systemd || ec
 /// The folder goes when the connection does, however that ends. `/tmp` may not allow programs.
 const LEASE: &str = r#"mkdir -p /opt && folder=$(mktemp -d /opt/.slipway-check.XXXXXX) && echo "$folder" && cat >/dev/null; rm -rf "$folder""#;
 const PUT: &str = r#"mkdir -p "${0%/*}" && cat >"$0" && chmod 755 "$0""#;
-const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node dismiss; fi; rm -rf "$1""#;
+const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node dismiss; fi; if [ -e "$2" ]; then echo "$0 is missing; slipway create cluster puts it back" >&2; exit 1; fi; rm -rf "$1""#;
 
 pub struct Login {
     pub(super) connection: Arc<Connection>,
@@ -31,6 +32,8 @@ pub struct Login {
     pub architecture: String,
     /// That of the release that it has, or empty.
     mark: String,
+    /// The files of that release that are missing or have changed. Known once an agent is lent.
+    damaged: Vec<String>,
     runs_agent: bool,
     /// The words that start a lent agent, and the process that holds its folder.
     lent: Option<(Vec<String>, Child)>,
@@ -68,6 +71,7 @@ impl Login {
             connection: Arc::new(connection),
             architecture,
             mark: line(2).to_owned(),
+            damaged: Vec::new(),
             runs_agent: line(3) == "active",
             lent: None,
         })
@@ -75,6 +79,11 @@ impl Login {
 
     pub fn has_agent(&self) -> bool {
         self.lent.is_some() || !self.mark.is_empty()
+    }
+
+    /// Whether the host was given the release that is unpacked at `tree`.
+    pub(super) fn holds(&self, tree: &Path, role: Role) -> bool {
+        transfer::mark(tree, role).is_ok_and(|mark| mark == self.mark)
     }
 
     pub fn agent(&self, command: &str) -> Command {
@@ -95,7 +104,8 @@ impl Login {
         let has_own = if is_alone {
             !self.mark.is_empty()
         } else {
-            self.mark == transfer::mark(source, role)?
+            self.damaged = damage::find(self, source, role).await;
+            self.mark == transfer::mark(source, role)? && self.damaged.is_empty()
         };
         if has_own || self.lent.is_some() {
             return Ok(());
@@ -146,7 +156,12 @@ impl Login {
         events: &Events,
     ) -> Result<(), Error> {
         let mark = cargo.mark(part.role)?;
-        if self.mark != mark {
+        let damaged = std::mem::take(&mut self.damaged);
+        if !damaged.is_empty() {
+            events.info(format!("{name}: putting back {}", slipway_finding::listed(&damaged)));
+            damage::reuse_intact_files(self, &damaged).await;
+        }
+        if self.mark != mark || !damaged.is_empty() {
             cargo.send(self, name, part.role, events).await?;
             (self.mark, self.runs_agent) = (mark, false);
         }
@@ -160,8 +175,8 @@ impl Login {
     }
 
     pub(super) async fn dismiss(&self, authority: &str) -> Result<Vec<String>, Error> {
-        let command =
-            self.connection.command(&["sh", "-c", DISMISS, paths::AGENT, paths::PARTIAL_RELEASE]);
+        let words = ["sh", "-c", DISMISS, paths::AGENT, paths::PARTIAL_RELEASE, paths::STATE];
+        let command = self.connection.command(&words);
         finish(
             ("remove the node", STEP_LIMIT),
             command,
@@ -175,7 +190,7 @@ impl Login {
 }
 
 /// Returns the command's output. A dead connection ends it long before its limit.
-async fn finish(
+pub(super) async fn finish(
     (action, limit): (&str, Duration),
     mut command: Command,
     stdin: Stdio,

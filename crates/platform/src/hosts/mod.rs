@@ -1,6 +1,7 @@
 //! Hosts that exist, reached by SSH.
 
 mod created;
+mod damage;
 mod forward;
 mod login;
 mod record;
@@ -191,13 +192,9 @@ impl Hosts {
         let resolves = tokio::time::timeout(std::time::Duration::from_secs(2), resolves);
         let mut cargoes = BTreeMap::new();
         for login in self.logins.values().flatten() {
-            cargoes.entry(login.architecture.clone()).or_insert_with(|| {
-                Cargo::at(
-                    Some(tree_beside(release, &login.architecture))
-                        .filter(|it| it.exists())
-                        .unwrap_or(release.to_owned()),
-                )
-            });
+            cargoes
+                .entry(login.architecture.clone())
+                .or_insert_with(|| Cargo::at(tree_for(release, login)));
         }
         self.record.write(&self.dir)?;
         let (record, cargoes) = (&self.record, &cargoes);
@@ -224,6 +221,12 @@ impl Hosts {
             .find_map(|it| self.why_down(&it.name))
             .map_or(Ok(()), |finding| Err(finding.into()))
     }
+}
+
+/// The cluster's copy of the release for the host's architecture.
+fn tree_for(release: &Path, login: &Login) -> std::path::PathBuf {
+    let other = tree_beside(release, &login.architecture);
+    if other.exists() { other } else { release.to_owned() }
 }
 
 fn url(host: &str) -> String {
@@ -273,6 +276,22 @@ impl Platform for Hosts {
         events: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
         self.install(release, events).boxed_local()
+    }
+
+    fn damaged_files<'a>(
+        &'a self,
+        machine: &'a str,
+        release: &'a Path,
+        _: &'a str,
+    ) -> LocalBoxFuture<'a, Vec<String>> {
+        Box::pin(async move {
+            match (self.login(machine), self.record.entry(machine)) {
+                (Some(login), Some(entry)) => {
+                    damage::find(login, &tree_for(release, login), entry.role).await
+                }
+                _ => Vec::new(),
+            }
+        })
     }
 
     fn api_host(&self) -> String {

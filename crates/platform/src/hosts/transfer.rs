@@ -48,7 +48,13 @@ impl Cargo {
         let tree = self.tree.clone();
         let list_all = move || {
             let mut all = Shipment::default();
-            list(&tree, "", &mut all).map(|()| all)
+            list(&tree, "", &mut all)?;
+            for file in &mut all.files {
+                let (content, mut hasher) = (File::open(tree.join(&file.path))?, Hasher::default());
+                io::copy(&mut io::BufReader::with_capacity(PIECE_BYTES, content), &mut hasher)?;
+                file.sha256 = hasher.finish();
+            }
+            Ok::<_, io::Error>(all)
         };
         let listed = self
             .listed
@@ -56,10 +62,7 @@ impl Cargo {
             .await;
         let mut shipment =
             listed.map_err(Error::io(format!("read {}", self.tree.display())))?.clone();
-        let is_masters = |program: &str| program == "kubectl" || CONTROL_PLANE.contains(&program);
-        shipment.files.retain(|it| {
-            role == Role::Master || !it.path.strip_prefix("bin/").is_some_and(is_masters)
-        });
+        keep_those_of(role, &mut shipment);
         Ok(Shipment { mark: self.mark(role)?, ..shipment })
     }
 
@@ -148,6 +151,21 @@ impl Cargo {
     }
 }
 
+/// The files and links that a host of this role gets, without their digests.
+pub(super) fn contents(tree: &Path, role: Role) -> io::Result<Shipment> {
+    let mut all = Shipment::default();
+    list(tree, "", &mut all)?;
+    keep_those_of(role, &mut all);
+    Ok(all)
+}
+
+fn keep_those_of(role: Role, shipment: &mut Shipment) {
+    let is_masters = |program: &str| program == "kubectl" || CONTROL_PLANE.contains(&program);
+    shipment
+        .files
+        .retain(|it| role == Role::Master || !it.path.strip_prefix("bin/").is_some_and(is_masters));
+}
+
 fn list(tree: &Path, folder: &str, all: &mut Shipment) -> io::Result<()> {
     for entry in fs::read_dir(tree.join(folder))? {
         let entry = entry?;
@@ -158,16 +176,11 @@ fn list(tree: &Path, folder: &str, all: &mut Shipment) -> io::Result<()> {
         } else if facts.is_symlink() {
             all.links.push((path, fs::read_link(entry.path())?.to_string_lossy().into_owned()));
         } else if path != slipway_plan::paths::RELEASE_MARK {
-            let mut hasher = Hasher::default();
-            io::copy(
-                &mut io::BufReader::with_capacity(PIECE_BYTES, File::open(entry.path())?),
-                &mut hasher,
-            )?;
             all.files.push(ShippedFile {
                 path,
                 size: facts.len(),
                 mode: facts.permissions().mode(),
-                sha256: hasher.finish(),
+                sha256: String::new(),
             });
         }
     }

@@ -80,7 +80,17 @@ pub(super) fn enter(parent: &Path, child: &str) -> Result<(), Error> {
 
 /// Gives the cgroup eight times a sibling's share of a busy CPU. It is no limit on anyone.
 pub(super) fn favour(path: &Path) {
-    for (setting, value) in [("cpu.shares", "8192"), ("cpu.weight", "800")] {
+    set_where_offered(path, [("cpu.shares", "8192"), ("cpu.weight", "800")]);
+}
+
+/// Keeps a node's memory, which holds keys, out of the machine's swap.
+pub(super) fn forbid_swap(path: &Path) {
+    set_where_offered(path, [("memory.swappiness", "0"), ("memory.swap.max", "0")]);
+}
+
+/// Takes one setting for each cgroup version. A cgroup has at most one of them.
+fn set_where_offered(path: &Path, settings: [(&str, &str); 2]) {
+    for (setting, value) in settings {
         if path.join(setting).exists() {
             let _ = fs::write(path.join(setting), value);
         }

@@ -27,7 +27,7 @@ use ipnet::IpNet;
 use slipway_config::InstallConfig;
 use slipway_finding::{Events, Finding};
 use slipway_plan::Machine;
-use slipway_release::Cache;
+use slipway_release::{Cache, Release};
 use slipway_state::{ClusterDir, create_private_dir};
 
 pub use destroy::destroy;
@@ -67,7 +67,7 @@ impl Local {
 
     /// Whether nodes' files are there. An ordinary user's `rm -r` takes the state but not all of them.
     pub fn has_remains(dir: &ClusterDir) -> bool {
-        Layout::of(dir).root().exists()
+        dir.owns_private() && Layout::of(dir).root().exists()
     }
 
     /// What would keep the nodes from starting. Only reads.
@@ -120,6 +120,18 @@ impl Platform for Local {
         events: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
         self.bring_up(release, events).boxed_local()
+    }
+
+    /// Every node has the cluster's copy mounted. Only the cache says what that should hold.
+    fn damaged_files<'a>(
+        &'a self,
+        _: &'a str,
+        release: &'a Path,
+        digest: &'a str,
+    ) -> LocalBoxFuture<'a, Vec<String>> {
+        let cached = Release::cached(&self.cache, digest).ok().flatten();
+        let damaged = cached.map(|image| image.damaged_files(&self.cache, release));
+        std::future::ready(damaged.unwrap_or_default()).boxed_local()
     }
 
     fn api_host(&self) -> String {

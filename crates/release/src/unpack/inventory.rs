@@ -22,6 +22,14 @@ pub(super) enum Item {
     Link(String),
 }
 
+/// How closely a file must match the one that was unpacked.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Likeness {
+    Exact,
+    /// Copying a folder changes its files' times and may narrow their modes.
+    Copy,
+}
+
 /// Sorted by path, so a folder comes before what is in it.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Inventory(BTreeMap<String, Item>);
@@ -71,17 +79,26 @@ impl Inventory {
 
     /// Whether every item is under `root` as it was unpacked.
     pub(super) fn matches(&self, root: &Path) -> bool {
-        self.0.iter().all(|(path, item)| {
-            let path = root.join(path);
-            fs::symlink_metadata(&path).is_ok_and(|found| match item {
+        self.damaged(root, Likeness::Exact).next().is_none()
+    }
+
+    /// The items that are missing under `root`, or have changed.
+    pub(super) fn damaged(&self, root: &Path, likeness: Likeness) -> impl Iterator<Item = &String> {
+        let is_intact = move |path: &Path, item: &Item| {
+            fs::symlink_metadata(path).is_ok_and(|found| match item {
                 Item::Folder => found.is_dir(),
-                Item::Link(target) => fs::read_link(&path).is_ok_and(|to| to == Path::new(target)),
+                Item::Link(target) => fs::read_link(path).is_ok_and(|to| to == Path::new(target)),
                 Item::File { size, mode } => {
-                    found.is_file()
-                        && (found.len(), found.mode() & 0o7777) == (*size, *mode)
-                        && found.mtime() == UNTOUCHED as i64
+                    let is_alike = match likeness {
+                        Likeness::Exact => {
+                            found.mode() & 0o7777 == *mode && found.mtime() == UNTOUCHED as i64
+                        }
+                        Likeness::Copy => (found.mode() ^ mode) & 0o100 == 0,
+                    };
+                    found.is_file() && found.len() == *size && is_alike
                 }
             })
-        })
+        };
+        self.0.iter().filter(move |(path, item)| !is_intact(&root.join(path), item)).map(|it| it.0)
     }
 }

@@ -7,7 +7,7 @@ mod inventory;
 pub(crate) mod layer;
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use slipway_finding::Events;
 use slipway_finding::Progress;
 use slipway_registry::oci::Descriptor;
 
-use self::inventory::{Inventory, Item};
+use self::inventory::{Inventory, Item, Likeness, UNTOUCHED};
 use crate::release::Image;
 use crate::workspace::Workspace;
 use crate::{Cache, Error, files, prune};
@@ -62,6 +62,20 @@ fn is_whole(image: &Image, cache: &Cache, tree: &Path) -> bool {
         && image.manifest.layers.iter().all(|layer| {
             Inventory::load(&layer::folder(cache, layer)).is_ok_and(|items| items.matches(tree))
         })
+}
+
+/// The paths in a copy of the release that are missing or have changed.
+pub(crate) fn damaged(image: &Image, cache: &Cache, tree: &Path) -> Vec<String> {
+    let contents = fs::metadata(tree.join(crate::contents::FILE));
+    let has_own_times = contents.is_ok_and(|found| found.mtime() != UNTOUCHED as i64);
+    let likeness = if has_own_times { Likeness::Copy } else { Likeness::Exact };
+    let layers = image.manifest.layers.iter();
+    let inventories = layers.filter_map(|it| Inventory::load(&layer::folder(cache, it)).ok());
+    let mut paths: Vec<String> =
+        inventories.flat_map(|it| Vec::from_iter(it.damaged(tree, likeness).cloned())).collect();
+    paths.sort();
+    paths.dedup();
+    paths
 }
 
 async fn prepare(

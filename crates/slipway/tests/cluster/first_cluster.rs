@@ -34,6 +34,7 @@ fn one_command_gives_a_working_and_secure_cluster_that_leaves_no_trace() {
         ["master-0 Ready control-plane", "worker-0 Ready worker", "worker-1 Ready worker"]
     );
     cluster.assert_pods_talk(["worker-0", "worker-1"]);
+    cluster.assert_a_pod_cannot_pass_for_another();
     cluster.run("wait-for bootstrap-complete");
     cluster.run("wait-for install-complete");
     eventually("the probes to go", || {

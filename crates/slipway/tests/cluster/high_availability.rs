@@ -133,4 +133,23 @@ fn the_api_moves_off_a_master_without_etcd_and_its_rejoin_can_be_cut_short() {
     eventually("a quorum with master-0", || {
         cluster.try_run("kubectl get nodes --request-timeout=3s").is_ok()
     });
+
+    // One run starts the machine, finds its data corrupt, and replaces the member.
+    let corrupt = |node| {
+        let scratch = cluster.on_node(node, "/var/lib/etcd/member/snap/scratch");
+        fs::write(&scratch, "not a database\n".repeat(10_000)).unwrap();
+        std::os::unix::fs::chown(&scratch, Some(232), Some(232)).unwrap();
+        fs::rename(&scratch, scratch.with_file_name("db")).unwrap();
+    };
+    corrupt("master-1");
+    cluster.create();
+    assert!(cluster.on_node("master-1", "/var/lib/etcd/member.discarded/snap/db").exists());
+    corrupt("master-2");
+    kill(cluster.process("master-2", "etcd").unwrap(), Signal::KILL);
+    eventually("the damage to be named", || cluster.problem_of("master-2").contains("corrupt"));
+
+    // etcd itself takes a log folder without a log for leave to found a new cluster.
+    cluster.on("master-2", "rm /var/lib/etcd/member/wal/*");
+    eventually("the loss to be named", || cluster.problem_of("master-2").contains("is gone"));
+    assert_eq!(cluster.process("master-2", "etcd"), None);
 }

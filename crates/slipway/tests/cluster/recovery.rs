@@ -59,7 +59,11 @@ fn after_a_power_cut_the_same_cluster_starts_with_its_data() {
 
     cluster.run("kubectl delete node master-0");
     assert_eq!(cluster.planned(), ["master-0: configure (Kubernetes has no such Node)"]);
+    std::fs::remove_file(cluster.dir.join(".slipway/release/bin/runc")).unwrap();
+    assert!(cluster.problem_of("worker-0").contains("bin/runc"));
+    assert_eq!(cluster.planned()[0], "master-0: put back the release's bin/runc");
     cluster.create();
+    assert_eq!(cluster.problem_of("worker-0"), "");
 
     let api = cluster.json("status")["api"].as_str().unwrap().to_owned();
     cluster.cut_power();

@@ -51,6 +51,7 @@ pub(super) fn set_up(name: &str) -> Result<(), Error> {
 
     for cgroup in &Registration::current()?.cgroups {
         cgroups::enter(cgroup, name)?;
+        cgroups::forbid_swap(&cgroup.join(name));
         // Nodes share the machine's CPUs, and every one of them waits on the control plane.
         if record.locate(name)?.0.role == Role::Master {
             cgroups::favour(&cgroup.join(name));

@@ -1,0 +1,95 @@
+//! Puts back the packet rules that kube-proxy and the port-mapping plugin write. Neither notices when
+//! its rules are removed, as they are by `nft flush ruleset` or a reload of the host's firewall.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use slipway_plan::{Health, NodeSpec, gates};
+use tokio::time::{Instant, sleep};
+
+use super::host_ports;
+use crate::agent::Specs;
+use crate::board::Board;
+use crate::logs;
+use crate::process::{Process, run_tool};
+
+const PROXY: &str = "kube-proxy";
+const PERIOD: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(1);
+const LIST_LIMIT: Duration = Duration::from_secs(30);
+/// A new kube-proxy reads every service before it writes its first rule.
+const FIRST_RULES_LIMIT: Duration = Duration::from_secs(120);
+
+/// What is known about one kube-proxy process.
+struct Watched {
+    pid: i32,
+    since: Instant,
+    had_rules: bool,
+}
+
+pub(crate) async fn keep_service_rules(specs: Specs, board: Board) {
+    let mut watched: Option<Watched> = None;
+    loop {
+        let proxy = board.states().remove(PROXY).filter(|state| state.is_ready());
+        let Some(pid) = proxy.and_then(|state| state.pid) else {
+            sleep(RETRY).await;
+            continue;
+        };
+        let proxy = match &mut watched {
+            Some(known) if known.pid == pid => known,
+            other => other.insert(Watched { pid, since: Instant::now(), had_rules: false }),
+        };
+        let spec = specs.borrow().clone();
+        match has_service_rules(&spec).await {
+            Some(true) => {
+                proxy.had_rules = true;
+                board.post(gates::SERVICE_RULES, Ok(()));
+            }
+            Some(false) if proxy.had_rules || proxy.since.elapsed() > FIRST_RULES_LIMIT => {
+                let detail =
+                    "they have been removed, and kube-proxy has not written them again yet";
+                board.set(gates::SERVICE_RULES, Health::Starting, Some(detail.to_owned()));
+                logs::note("restarting kube-proxy, since its nftables rules are gone");
+                // Its supervisor starts it again, and a new kube-proxy writes all its rules.
+                if let Some(process) = Process::adopt(PROXY) {
+                    process.stop().await;
+                }
+            }
+            _ => {}
+        }
+        sleep(if proxy.had_rules { PERIOD } else { RETRY }).await;
+    }
+}
+
+/// Returns `None` if `nft` itself failed, which says nothing about the rules.
+async fn has_service_rules(spec: &NodeSpec) -> Option<bool> {
+    for is_v6 in [false, true] {
+        let overlay = spec.network.overlay.iter();
+        let pods = overlay.flat_map(|overlay| &overlay.pod_networks).map(|network| network.addr());
+        if !pods.chain(spec.api_servers.iter().map(|it| it.ip())).any(|it| it.is_ipv6() == is_v6) {
+            continue;
+        }
+        let family = if is_v6 { "ip6" } else { "ip" };
+        let args = ["--terse", "list", "chain", family, PROXY, "nat-prerouting"];
+        match run_tool("nft", &args, Stdio::null(), LIST_LIMIT).await {
+            Ok(chain) if chain.contains("jump") => {}
+            Ok(_) => return Some(false),
+            Err(crate::Error::Program { output, .. }) if output.contains("No such file") => {
+                return Some(false);
+            }
+            Err(_) => return None,
+        }
+    }
+    Some(true)
+}
+
+pub(crate) async fn keep_host_ports(specs: Specs, board: Board) {
+    loop {
+        let spec = specs.borrow().clone();
+        // A user's own network plugin is in charge of its own rules.
+        if spec.network.overlay.is_some() {
+            board.post(gates::HOST_PORTS, host_ports::restore(&spec).await);
+        }
+        sleep(PERIOD).await;
+    }
+}

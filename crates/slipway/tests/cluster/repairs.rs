@@ -1,0 +1,101 @@
+//! What breaks on a running host is put back by its agent, or named by `status` and repaired by
+//! `create cluster`.
+
+use serde_json::json;
+
+use crate::support::{Cluster, OnHosts, eventually};
+
+impl Cluster {
+    /// What `status` says is wrong with the node.
+    pub(crate) fn problem_of(&self, node: &str) -> String {
+        let status = self.json("status");
+        let report = status["nodes"].as_array().unwrap().iter().find(|it| it["name"] == node);
+        let problem = report.unwrap()["problem"].as_str().unwrap_or_default();
+        assert!(problem.is_empty() || status["healthy"] == false, "{status:#}");
+        problem.to_owned()
+    }
+
+    #[track_caller]
+    fn assert_problem(&self, node: &str, words: &str) {
+        let problem = self.problem_of(node);
+        assert!(problem.contains(words), "{problem:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn what_breaks_on_a_host_is_named_and_repaired() {
+    let cluster = OnHosts::new(&["cp1", "w1"], 2);
+    cluster.create();
+    components_keep_their_memory(&cluster);
+    packet_rules_come_back_after_a_flush(&cluster);
+
+    let kubelet = || cluster.sh("w1", "pgrep -f '^/opt/slipway/bin/kubelet'");
+    let before = kubelet();
+    cluster.sh("w1", "cd /opt/slipway; rm bin/runc; printf X | dd of=cni/ptp conv=notrunc");
+    cluster.assert_problem("w1", "bin/runc");
+    cluster.assert_problem("w1", "cni/ptp");
+    cluster.sh("w1", "rm /opt/slipway/bin/slipway");
+    cluster.sh("cp1", "truncate --size 100 /var/lib/slipway/spec.json");
+    cluster.assert_problem("cp1", "spec.json is damaged");
+    cluster.create();
+    assert_eq!(cluster.json("status")["healthy"], true);
+    assert_eq!(kubelet(), before);
+
+    cluster.sh(
+        "w1",
+        "mount -t tmpfs -o size=1m full /var/log; cp /opt/slipway/bin/runc /var/log; true",
+    );
+    cluster.assert_problem("w1", "/var/log is full");
+    assert_eq!(cluster.fails("create cluster", 6)["finding"]["id"], "node.disk-full");
+    cluster.sh("w1", "umount --lazy /var/log");
+
+    // Damaged records do not keep a node from being removed, and a missing agent is no success.
+    cluster.sh("cp1", "truncate --size 100 /var/lib/slipway/spec.json /var/lib/slipway/host.json");
+    cluster.sh("w1", "mv /opt/slipway/bin/slipway /root");
+    assert_eq!(cluster.fails("destroy cluster --yes", 4)["finding"]["subject"], "w1");
+    cluster.sh("w1", "mv /root/slipway /opt/slipway/bin");
+    cluster.run("destroy cluster --yes");
+    for host in ["cp1", "w1"] {
+        let left = "ls -d /opt/slipway /etc/slipway /var/lib/slipway; pgrep -l 'kube|etcd'; true";
+        assert_eq!(cluster.sh(host, left), "", "{host}");
+    }
+}
+
+fn components_keep_their_memory(cluster: &OnHosts) {
+    assert_eq!(cluster.sh("cp1", "systemctl show -P MemorySwapMax slipway"), "0\n");
+    let swap = "pid=$(pgrep -f '^/opt/slipway/bin/etcd'); cd /sys/fs/cgroup
+                if [ -d memory ]; then cat memory$(sed -n 's/.*:memory://p' /proc/$pid/cgroup)/memory.swappiness
+                else cat .$(sed -n 's/^0:://p' /proc/$pid/cgroup)/memory.swap.max; fi";
+    assert_eq!(cluster.sh("cp1", swap), "0\n");
+
+    let node = cluster.json("kubectl get node cp1");
+    let [all, for_pods] = ["capacity", "allocatable"].map(|field| {
+        let memory = node["status"][field]["memory"].as_str().unwrap();
+        memory.trim_end_matches("Ki").parse::<u64>().unwrap()
+    });
+    assert!(all - for_pods > 1 << 20, "{for_pods} of {all} KiB");
+}
+
+fn packet_rules_come_back_after_a_flush(cluster: &OnHosts) {
+    let mut pod = cluster.web_pod("web", "w1");
+    pod["spec"]["containers"][0]["ports"] = json!([{"containerPort": 8080, "hostPort": 8081}]);
+    cluster.start(&pod);
+    cluster.run("kubectl expose pod web --port 80 --target-port 8080");
+    let url = format!("http://{}:8081", cluster.hosts.address("w1").unwrap());
+    let works = || {
+        let from_cp1 = format!("timeout 3 /opt/slipway/bin/wget -q -O - {url}; true");
+        cluster.sh("cp1", &from_cp1) == "web\n" && cluster.fetch("web", "http://web").is_some()
+    };
+    eventually("the host port and the service", works);
+    cluster.sh("w1", "/opt/slipway/bin/nft flush ruleset");
+    eventually("the host port and the service, after the flush", works);
+    eventually("the node's own rules", || {
+        cluster.sh("w1", "/opt/slipway/bin/nft list tables").contains("table ip slipway")
+    });
+    cluster.until_healthy();
+    assert_eq!(
+        cluster.json("kubectl get pod web")["status"]["containerStatuses"][0]["restartCount"],
+        0
+    );
+}
