@@ -150,6 +150,7 @@ impl Bundle {
     /// Replaces nothing, and leaves nothing if it fails.
     fn save_as(mut self, path: &Path, top: &str) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        let _cleanup = slipway_state::Cleanup::of(file.path());
         let mut archive = tar::Builder::new(GzEncoder::new(&mut file, flate2::Compression::new(3)));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut append = |name: &str, size: u64, content: &mut dyn Read| {

@@ -7,7 +7,7 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 use slipway_finding::Finding;
 use slipway_release::Contents;
-use slipway_state::Error;
+use slipway_state::{Cleanup, Error};
 use tempfile::NamedTempFile;
 
 use crate::agents::{AgentError, Agents, each};
@@ -28,13 +28,13 @@ pub async fn load_images(context: &Context, given: &Path) -> Result<Vec<String>,
     let (source, scratch) = (given.to_owned(), context.dir.private());
     let checked = tokio::task::spawn_blocking(move || {
         let copy = plain_copy(&source, &scratch)?;
-        let path = copy.as_ref().map_or(source.as_path(), NamedTempFile::path);
+        let path = copy.as_ref().map_or(source.as_path(), |(file, _)| file.path());
         let file = File::open(path).map_err(Error::io("read", path))?;
         archive::check(file, &source.display().to_string(), &architecture)?;
         Ok::<_, Failure>(copy)
     });
     let copy = checked.await.map_err(|error| Error::io("read", given)(error.into()))??;
-    let path = copy.as_ref().map_or(given, NamedTempFile::path);
+    let path = copy.as_ref().map_or(given, |(file, _)| file.path());
 
     let outcomes = each(&state.nodes, async |node| {
         let file = File::open(path).map_err(|error| Error::io("read", path)(error).finding())?;
@@ -53,7 +53,7 @@ pub async fn load_images(context: &Context, given: &Path) -> Result<Vec<String>,
 }
 
 /// Each node reads the archive for itself, so a stream or a compressed one is written out first.
-fn plain_copy(source: &Path, scratch: &Path) -> Result<Option<NamedTempFile>, Error> {
+fn plain_copy(source: &Path, scratch: &Path) -> Result<Option<(NamedTempFile, Cleanup)>, Error> {
     let is_stdin = source == Path::new("-");
     let copy = || {
         let input: Box<dyn Read> =
@@ -65,10 +65,11 @@ fn plain_copy(source: &Path, scratch: &Path) -> Result<Option<NamedTempFile>, Er
             false => Box::new(input),
         };
         let mut copy = NamedTempFile::new_in(scratch)?;
+        let cleanup = Cleanup::of(copy.path());
         if io::copy(&mut plain.take(SIZE_LIMIT), &mut copy)? == SIZE_LIMIT {
             return Err(io::Error::other(format!("it is larger than {} GiB", SIZE_LIMIT >> 30)));
         }
-        Ok(Some(copy))
+        Ok(Some((copy, cleanup)))
     };
     copy().map_err(Error::io("read", source))
 }

@@ -1,19 +1,23 @@
 //! A cluster that exists, as commands other than `create cluster` see it. They need no config.
 
-use std::process::Command;
 use std::time::Duration;
 
+use futures_util::future::select_ok;
 use slipway_cluster::Client;
 use slipway_finding::{Finding, error_chain};
 use slipway_plan::{Credentials, Keys};
 use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
-use slipway_release::host_command;
+use tokio::time::{sleep, timeout};
 
 use crate::request::refuse_openshift_directory;
 use crate::state::{State, read_keys};
 use crate::{Context, Failure, Stage, now};
+
+/// How long the API's usual address has to itself before the other masters are asked too.
+const HEAD_START: Duration = Duration::from_millis(250);
+const CHOICE_LIMIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Installed {
     pub(crate) state: State,
@@ -65,36 +69,44 @@ pub(crate) async fn connect(
     needed: Duration,
 ) -> Result<(String, Client), Failure> {
     let api = platform.api_url().ok_or_else(unfinished)?;
-    let kubeconfig = Credentials::installer(&keys.cluster, needed, now())?.kubeconfig(
-        &state.identity.name,
-        &platform.own_api_url().ok_or_else(unfinished)?,
-        &[],
-    );
-    let client = Client::new(&kubeconfig).await;
-    let client = client.map_err(|error| {
-        Failure::new(Stage::Other, Finding::fail("pki.failed", error_chain(&error)))
-    })?;
-    Ok((api, client))
+    let url = match platform.forwarded_api_url() {
+        Some(url) => url,
+        None => ready_api_url(platform, state, keys).await.unwrap_or_else(|| api.clone()),
+    };
+    Ok((api, client_at(&url, state, keys, needed).await?))
 }
 
-/// The release's own kubectl, aimed at this cluster.
-pub fn kubectl(context: &Context) -> Result<Command, Failure> {
-    let dir = &context.dir;
-    Installed::open(context)?.api_url()?;
-    if !dir.kubeconfig().exists() {
-        let finding = Finding::fail(
-            "cluster.unfinished",
-            format!("{} is missing", dir.kubeconfig().display()),
-        );
-        return Err(Failure::new(Stage::Other, finding.fix("Run `slipway create kubeconfig`.")));
+async fn client_at(
+    url: &str,
+    state: &State,
+    keys: &Keys,
+    needed: Duration,
+) -> Result<Client, Failure> {
+    let credentials = Credentials::installer(&keys.cluster, needed, now())?;
+    let client = Client::new(&credentials.kubeconfig(&state.identity.name, url, &[])).await;
+    client.map_err(|error| {
+        Failure::new(Stage::Other, Finding::fail("pki.failed", error_chain(&error)))
+    })
+}
+
+/// The first URL at which the API says that it is ready: the cluster's usual one, or a master's own.
+/// `None` if none does, or if there is only one master to choose from.
+pub(crate) async fn ready_api_url(
+    platform: &dyn Platform,
+    state: &State,
+    keys: &Keys,
+) -> Option<String> {
+    let (usual, masters) = (platform.api_url()?, platform.api_urls_by_master());
+    if masters.len() < 2 {
+        return None;
     }
-    let mut command = host_command(&dir.release(), "kubectl")?;
-    // Its discovery cache would otherwise pile up in the home directory.
-    command.env("KUBECACHEDIR", dir.private().join("kubectl-cache"));
-    // The variable is a list, so it cannot hold a path with a colon; the flag would break plugins.
-    match std::env::join_paths([dir.kubeconfig()]) {
-        Ok(list) => command.env("KUBECONFIG", list),
-        Err(_) => command.arg("--kubeconfig").arg(dir.kubeconfig()),
+    let others = masters.into_iter().map(|(_, url)| url).filter(|url| *url != usual);
+    let ask = async |(url, delay): (String, Duration)| {
+        sleep(delay).await;
+        let client = client_at(&url, state, keys, Duration::ZERO).await.map_err(drop)?;
+        client.ready().await.map(|()| url).map_err(drop)
     };
-    Ok(command)
+    let urls = others.map(|url| (url, HEAD_START)).chain([(usual.clone(), Duration::ZERO)]);
+    let first = select_ok(urls.map(|it| Box::pin(ask(it))));
+    Some(timeout(CHOICE_LIMIT, first).await.ok()?.ok()?.0)
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::Value;
 use slipway_plan::{
     Credentials, Keys, admin_kubeconfig_is_current, fingerprint, kubeconfig_is_shared,
 };
@@ -11,11 +12,13 @@ use slipway_state::{
     ClusterDir, create_private_dir, read_limited, remove_if_present, replace, write_durably,
 };
 
-use crate::installed::{Installed, unfinished};
+use crate::installed::{Installed, ready_api_url, unfinished};
 use crate::state::State;
 use crate::{Context, Failure, now};
 
 const SIZE_LIMIT: u64 = 8 << 20;
+/// The copy that names another master, in the private folder.
+const FAILOVER_FILE: &str = "failover-kubeconfig";
 
 /// Writes it anew, with a fresh certificate.
 pub fn create_kubeconfig(context: &Context) -> Result<PathBuf, Failure> {
@@ -23,6 +26,33 @@ pub fn create_kubeconfig(context: &Context) -> Result<PathBuf, Failure> {
     let _lock = context.dir.lock()?;
     write(context, &installed.state, &installed.keys, installed.platform.as_ref())?;
     Ok(context.dir.kubeconfig())
+}
+
+/// The path of `auth/kubeconfig`, or, while the API does not answer at the address in that file, of a
+/// copy that names a master that does.
+pub async fn working_kubeconfig(context: &Context) -> Result<PathBuf, Failure> {
+    let dir = &context.dir;
+    let redirect = async {
+        let Installed { state, keys, platform } = Installed::open(context).ok()?;
+        let (usual, ready) =
+            (platform.api_url()?, ready_api_url(platform.as_ref(), &state, &keys).await?);
+        let text = read(dir).ok()?.filter(|_| ready != usual)?;
+        redirected(&text, &state.identity.name, &usual, &ready)
+    };
+    let Some(copy) = redirect.await else { return Ok(dir.kubeconfig()) };
+    let path = dir.private().join(FAILOVER_FILE);
+    replace(&path, copy.as_bytes())?;
+    Ok(path)
+}
+
+/// Changes only the cluster's main entry, so that a master's own context still means that master.
+/// `None` if the user has given that entry another server than `from`.
+fn redirected(kubeconfig: &str, cluster: &str, from: &str, to: &str) -> Option<String> {
+    let mut document: Value = serde_saphyr::from_str(kubeconfig).ok()?;
+    let mut entries = document.get_mut("clusters")?.as_array_mut()?.iter_mut();
+    let entry = entries.find(|it| it["name"] == cluster && it["cluster"]["server"] == from)?;
+    entry["cluster"]["server"] = to.into();
+    Some(document.to_string())
 }
 
 /// Leaves a file that works alone, since the user may have changed its context.
@@ -97,4 +127,19 @@ fn keep_if_shared(context: &Context) -> Result<(), Failure> {
 
 fn lifetime(state: &State) -> Duration {
     Duration::from_secs(state.certificate_lifetime_seconds)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_main_entry_is_redirected_and_only_if_the_user_has_not_changed_it() {
+        let text =
+            "clusters:\n- {name: c-cp1, cluster: {server: a}}\n- {name: c, cluster: {server: a}}\n";
+        let copy: Value = serde_json::from_str(&redirected(text, "c", "a", "b").unwrap()).unwrap();
+        assert_eq!([0, 1].map(|at| &copy["clusters"][at]["cluster"]["server"]), ["a", "b"]);
+        assert_eq!(redirected(text, "c", "other", "b"), None);
+        assert_eq!(redirected("just text", "c", "a", "b"), None);
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use slipway_finding::{error_chain, listed};
+use slipway_finding::{Finding, error_chain, listed};
 use slipway_plan::{AgentState, ComponentState, Node, paths};
 use slipway_release::Contents;
 use tokio::time::timeout;
@@ -53,12 +53,17 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
             platform.damaged_files(&node.name, &release, &state.release.digest)
         }),
     );
+    let absent = platform.absent();
     let describe = |((node, report), damaged): ((&Node, Result<AgentState, String>), Vec<_>)| {
         let known = registered.iter().flatten().find(|status| status.name == node.name);
         let is_hidden = platform.is_out_of_reach();
-        let running = match platform.is_up(&node.name) {
-            false if is_hidden => known.map(|it| !it.is_silent),
-            is_up => Some(is_up),
+        let login_failure = absent.iter().find(|it| it.subject.as_ref() == Some(&node.name));
+        let is_reporting = known.map(|it| !it.is_silent);
+        let running = match login_failure {
+            _ if platform.is_up(&node.name) => Some(true),
+            _ if is_hidden => is_reporting,
+            Some(failure) => runs_without_login(failure, is_reporting),
+            None => Some(false),
         };
         let worst = report.as_ref().ok().and_then(|report| report.problem());
         let problem = match (&report, worst, known) {
@@ -67,13 +72,10 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
                 Some("it cannot be seen while the API does not answer".to_owned())
             }
             (.., None) if is_hidden => Some("it has not registered".to_owned()),
-            _ if running == Some(false) => {
-                let known = platform
-                    .absent()
-                    .into_iter()
-                    .find(|it| it.subject.as_ref() == Some(&node.name));
-                Some(known.map_or("the machine is not running".to_owned(), |it| it.summary))
-            }
+            _ if !platform.is_up(&node.name) => Some(match login_failure {
+                Some(failure) => format!("the SSH login failed: {}", failure.summary),
+                None => "the machine is not running".to_owned(),
+            }),
             _ if !damaged.is_empty() => Some(format!(
                 "missing or changed in {}: {}; `slipway create cluster` puts that back",
                 paths::RELEASE,
@@ -104,11 +106,31 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
     })
 }
 
+/// A failed login alone says nothing of a machine. It counts as stopped only if SSH gets no answer
+/// and its kubelet has also stopped reporting to the API.
+fn runs_without_login(failure: &Finding, is_reporting: Option<bool>) -> Option<bool> {
+    is_reporting.filter(|is_reporting| *is_reporting || failure.id == "ssh.unreachable")
+}
+
 async fn within_limit<T, E: std::error::Error>(
     asking: impl Future<Output = Result<T, E>>,
 ) -> Result<T, String> {
     match timeout(ANSWER_LIMIT, asking).await {
         Ok(answer) => answer.map_err(|error| error_chain(&error)),
         Err(_) => Err(format!("no answer in {} s", ANSWER_LIMIT.as_secs())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_is_stopped_only_if_both_ssh_and_its_kubelet_are_silent() {
+        let verdicts = |id| {
+            [Some(true), Some(false), None].map(|it| runs_without_login(&Finding::fail(id, ""), it))
+        };
+        assert_eq!(verdicts("ssh.unreachable"), [Some(true), Some(false), None]);
+        assert_eq!(verdicts("ssh.auth-failed"), [Some(true), None, None]);
     }
 }

@@ -43,9 +43,10 @@ pub trait Platform: Send + Sync {
         Vec::new()
     }
 
-    /// The URL for this process's own use, after [`Platform::connect`].
-    fn own_api_url(&self) -> Option<String> {
-        self.api_url()
+    /// A URL for this process's own use that leads to any master that works, if
+    /// [`Platform::connect`] has opened one.
+    fn forwarded_api_url(&self) -> Option<String> {
+        None
     }
 
     /// Logs in to the machines, where that is needed. One that fails counts as down.

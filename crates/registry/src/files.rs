@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use slipway_finding::Events;
+use slipway_state::Cleanup;
 use tempfile::TempDir;
 
 use crate::oci::Descriptor;
@@ -27,7 +28,7 @@ const OPAQUE: &str = ".wh..wh..opq";
 #[derive(Debug)]
 pub struct LayerCache {
     root: PathBuf,
-    _temporary: Option<TempDir>,
+    _temporary: Option<(TempDir, Cleanup)>,
 }
 
 impl LayerCache {
@@ -42,7 +43,8 @@ impl LayerCache {
             let mut private = tempfile::Builder::new();
             private.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
             let made = private.tempdir().map_err(Error::io("write to", &std::env::temp_dir()))?;
-            return Ok(Self { root: made.path().to_owned(), _temporary: Some(made) });
+            let cleanup = Cleanup::of(made.path());
+            return Ok(Self { root: made.path().to_owned(), _temporary: Some((made, cleanup)) });
         };
         let entries = [root, BlobStore::under(root).folder()].map(fs::read_dir);
         for entry in entries.into_iter().flatten().flatten().flatten() {

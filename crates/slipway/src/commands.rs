@@ -81,7 +81,7 @@ pub(crate) async fn run(
             output.result(&json!({"clusters": clusters}), &text::clusters(&clusters))
         }
         Command::Kubectl => {
-            let error = install::kubectl(&context()?)?.args(kubectl_args).exec();
+            let error = install::kubectl(&context()?, &kubectl_args).await?.exec();
             Err(system_failure("run kubectl", &error))
         }
         Command::Destroy(what) => destroy::run(what, &context()?, cli.yes, output).await,
@@ -137,11 +137,7 @@ pub(crate) fn context(cli: &Cli, output: &Output) -> Result<Context, Failure> {
         registries: registries(cli),
         skipped_checks: cli.skip_check.clone(),
         inquiry: cli.inquiry(),
-        ssh: slipway_platform::ssh::Settings {
-            config: cli.ssh_config.clone(),
-            keys: cli.key.clone(),
-            pinned: None,
-        },
+        ssh: slipway_platform::ssh::Settings::new(cli.ssh_config.clone(), cli.key.clone()),
         agent: std::env::current_exe()
             .map_err(|error| system_failure("find this program", &error))?,
         events: output.events(),

@@ -1,11 +1,13 @@
 //! The cluster directory: lock, versions, atomic writes.
 
+mod cleanup;
 mod directory;
 mod error;
 mod files;
 mod private;
 mod versioned;
 
+pub use cleanup::Cleanup;
 pub use directory::{ClusterDir, DirLock};
 pub use error::Error;
 pub use files::{

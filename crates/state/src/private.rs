@@ -11,9 +11,11 @@ const IGNORE_ALL: &[u8] = b"*\n";
 const STATE_LIMIT: u64 = 32 << 20;
 
 /// Every name that slipway writes in the folder. A name that is missing here outlives `destroy`.
-const OWN_NAMES: [&str; 14] = [
+const OWN_NAMES: [&str; 17] = [
     "cloud.json",
+    "failover-kubeconfig",
     "hosts.json",
+    "inputs.json",
     "keys.json",
     "known_hosts",
     "kubectl-cache",
@@ -24,6 +26,7 @@ const OWN_NAMES: [&str; 14] = [
     "originals",
     "proven",
     "release",
+    "ssh.json",
     "ssh_key",
     "state.json",
 ];

@@ -42,7 +42,13 @@ pub(crate) async fn log_in(
     through: Option<&Connection>,
 ) -> Result<Connection, SshError> {
     let target = Target { address: address.to_owned(), user: Some("core".to_owned()), port: None };
-    Connection::open(&target, &context.ssh, through).await
+    // Logs are wanted most when something is broken, so trouble with the stored options stops nothing.
+    let settings = context.ssh.or_remembered(&context.dir).unwrap_or_else(|_| context.ssh.clone());
+    let connection = Connection::open(&target, &settings, through).await?;
+    if context.dir.holds_openshift_state() {
+        let _ = settings.remember(&context.dir);
+    }
+    Ok(connection)
 }
 
 pub(super) async fn collect(

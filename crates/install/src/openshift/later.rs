@@ -141,6 +141,7 @@ pub async fn pass_on(context: &Context, words: &[&str], writes: bool) -> Result<
     // Asking a question must leave nothing in the directory.
     let scratch =
         tempfile::tempdir().map_err(slipway_state::Error::io("write to", &std::env::temp_dir()))?;
+    let _cleanup = slipway_state::Cleanup::of(scratch.path());
     session.workshop = Workshop::of(&ClusterDir::at(scratch.path())?);
     Ok(session.judge(words, session.run(words, None).await?)?.stdout)
 }

@@ -169,6 +169,7 @@ pub async fn extract(
     let write = || {
         fs::create_dir_all(to)?;
         let draft = tempfile::NamedTempFile::new_in(to)?.into_temp_path();
+        let _cleanup = slipway_state::Cleanup::of(&draft);
         fs::copy(&cached, &draft)?;
         Ok(draft.persist(&target)?)
     };

@@ -233,6 +233,7 @@ impl Config {
         // A config that is not its directory's has nothing to do with the cluster there.
         let scratch = tempfile::tempdir()
             .map_err(slipway_state::Error::io("write to", &std::env::temp_dir()))?;
+        let _cleanup = slipway_state::Cleanup::of(scratch.path());
         let dir = self.dir.clone().map_or_else(|| ClusterDir::at(scratch.path()), Ok)?;
         let mut hosts = Hosts::configured(&dir, &context.ssh, &config, &existing.hosts)?;
         hosts.connect().await;

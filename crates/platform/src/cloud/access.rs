@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use slipway_finding::{Finding, printable, redact};
-use slipway_state::{ClusterDir, read_limited, write_durably};
+use slipway_state::{Cleanup, ClusterDir, read_limited, write_durably};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -49,6 +49,7 @@ pub async fn login_key(dir: &ClusterDir) -> Result<String, Error> {
     if !path.exists() {
         let scratch =
             tempfile::tempdir_in(dir.private()).map_err(Error::io("make the cluster's SSH key"))?;
+        let _cleanup = Cleanup::of(scratch.path());
         let new = scratch.path().join(KEY);
         keygen(&["-q", "-t", "ed25519", "-N", "", "-C", "slipway"], &new).await?;
         write_durably(&path, &read_limited(&new, MAX_FILE_BYTES)?.unwrap_or_default())?;
@@ -59,10 +60,7 @@ pub async fn login_key(dir: &ClusterDir) -> Result<String, Error> {
 /// A machine is known by its id, since its address may have been another's.
 pub(crate) fn pinned(settings: &Settings, dir: &ClusterDir, id: &str, learns: bool) -> Settings {
     let [key, known_hosts] = [KEY, KNOWN_HOSTS].map(|it| dir.private().join(it));
-    Settings {
-        pinned: Some(Pinned { key, known_hosts, alias: id.to_owned(), learns }),
-        ..settings.clone()
-    }
+    settings.with_pinned(Pinned { key, known_hosts, alias: id.to_owned(), learns })
 }
 
 /// The keys in the lines that we, or cloud-init by itself, have a machine print.
@@ -173,6 +171,7 @@ impl Wait<'_> {
                 let left = limit.saturating_sub(started.elapsed()).max(LAST_TRY);
                 match timeout(left, Connection::open(&target, &settings, through)).await {
                     Ok(Ok(connection)) => return Ok(Ok(connection)),
+                    Ok(Err(error)) if error.lacks_file() => return Err(error.finding().into()),
                     Ok(Err(error)) => refusal = Some(error),
                     Err(_) => {}
                 }

@@ -217,6 +217,7 @@ impl Cloud {
         limit: Duration,
         learns: bool,
     ) -> Result<Vec<Silent>, Error> {
+        let ssh = &ssh.or_remembered(&self.dir)?;
         access::Wait { cloud: self, ssh, limit, learns }.for_all(built).await
     }
 

@@ -21,9 +21,15 @@ const STEP_LIMIT: Duration = Duration::from_secs(300);
 const SEND_LIMIT: Duration = Duration::from_secs(1800);
 
 const LOOK: &str = r#"uname -m; [ -d /run/systemd/system ] && echo systemd || echo none; echo "$(cat "$0" 2>/dev/null)"; systemctl is-active slipway.service 2>/dev/null; true"#;
-/// The folder goes when the connection does, however that ends. `/tmp` may not allow programs.
-const LEASE: &str = r#"mkdir -p /opt && folder=$(mktemp -d /opt/.slipway-check.XXXXXX) && echo "$folder" && cat >/dev/null; rm -rf "$folder""#;
-const PUT: &str = r#"mkdir -p "${0%/*}" && cat >"$0" && chmod 755 "$0""#;
+/// Makes a folder that goes when the connection does, however that ends. It is in `/opt` because
+/// `/tmp` may not allow programs. The shell ignores the signals of a closed connection, and removes
+/// the folder twice because a file may be arriving meanwhile.
+const LEASE: &str = r#"trap '' HUP PIPE; trap : TERM; mkdir -p /opt && folder=$(mktemp -d /opt/.slipway-check.$$.XXXXXX) && echo "$folder" && cat >/dev/null; rm -rf "$folder" || rm -rf "$folder""#;
+/// Removes the folders whose shell died with the host. Each has its shell's process id in its name.
+const SWEEP: &str = r#"for old in /opt/.slipway-check.*; do id=${old#*-check.}; [ -d "/proc/${id%%.*}" ] || rm -rf "$old"; done"#;
+/// Writes the file `$1` below the folder `$0`. A transfer can outlive a killed slipway, so it must
+/// not make that folder again.
+const PUT: &str = r#"cd "$0" && mkdir -p "$(dirname "$1")" && cat >"$1" && chmod 755 "$1""#;
 const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node dismiss; fi; if [ -e "$2" ]; then echo "$0 is missing; slipway create cluster puts it back" >&2; exit 1; fi; rm -rf "$1""#;
 
 pub struct Login {
@@ -110,7 +116,7 @@ impl Login {
         if has_own || self.lent.is_some() {
             return Ok(());
         }
-        let mut lease = self.connection.command(&["sh", "-c", LEASE]);
+        let mut lease = self.connection.command(&["sh", "-c", &format!("{SWEEP}; {LEASE}")]);
         let mut lease = lease
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -138,7 +144,7 @@ impl Login {
                 .map_err(Error::io(format!("read {}", path.display())))?;
             finish(
                 ("send the agent", SEND_LIMIT),
-                self.connection.command(&["sh", "-c", PUT, &format!("{folder}/{name}")]),
+                self.connection.command(&["sh", "-c", PUT, folder, &name]),
                 file.into(),
                 &[],
             )
@@ -175,7 +181,8 @@ impl Login {
     }
 
     pub(super) async fn dismiss(&self, authority: &str) -> Result<Vec<String>, Error> {
-        let words = ["sh", "-c", DISMISS, paths::AGENT, paths::PARTIAL_RELEASE, paths::STATE];
+        let script = format!("{SWEEP}; {DISMISS}");
+        let words = ["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE, paths::STATE];
         let command = self.connection.command(&words);
         finish(
             ("remove the node", STEP_LIMIT),

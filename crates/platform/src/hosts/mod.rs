@@ -54,22 +54,22 @@ impl Hosts {
         record.machine_networks.clone_from(&config.networking.machine_networks);
         record.pod_networks = config.networking.cluster_networks.iter().map(|it| it.cidr).collect();
         record.has_overlay = config.networking.network_type == NetworkType::BuiltIn;
-        Ok(Self::of(dir, settings, record))
+        Self::of(dir, settings, record)
     }
 
     pub fn recorded(dir: &ClusterDir, settings: &Settings) -> Result<Option<Self>, Error> {
-        Ok(Record::read(dir)?.map(|record| Self::of(dir, settings, record)))
+        Record::read(dir)?.map(|record| Self::of(dir, settings, record)).transpose()
     }
 
-    fn of(dir: &ClusterDir, settings: &Settings, record: Record) -> Self {
-        Self {
+    fn of(dir: &ClusterDir, settings: &Settings, record: Record) -> Result<Self, Error> {
+        Ok(Self {
             dir: dir.clone(),
-            settings: settings.clone(),
+            settings: settings.or_remembered(dir)?,
             record,
             logins: BTreeMap::new(),
             forwarder: None,
             gateway: None,
-        }
+        })
     }
 
     /// Each host with the part that it plays, in the order in which they came.
@@ -140,6 +140,14 @@ impl Hosts {
     pub fn forget(&mut self, name: &str) -> Result<(), Error> {
         self.record.hosts.retain(|it| it.name != name);
         self.logins.remove(name);
+        self.save()
+    }
+
+    /// SSH options with which no login has worked do not replace the remembered ones.
+    fn save(&mut self) -> Result<(), Error> {
+        if self.logins.values().any(Result::is_ok) {
+            self.settings.remember(&self.dir)?;
+        }
         self.record.write(&self.dir)
     }
 
@@ -196,7 +204,7 @@ impl Hosts {
                 .entry(login.architecture.clone())
                 .or_insert_with(|| Cargo::at(tree_for(release, login)));
         }
-        self.record.write(&self.dir)?;
+        self.save()?;
         let (record, cargoes) = (&self.record, &cargoes);
         let installs = self.logins.iter_mut().map(async |(name, slot)| {
             let (Ok(login), Some(entry)) = (&mut *slot, record.entry(name)) else { return };
@@ -314,11 +322,8 @@ impl Platform for Hosts {
         self.masters().map(of).collect()
     }
 
-    fn own_api_url(&self) -> Option<String> {
-        self.forwarder
-            .as_ref()
-            .map(|it| format!("https://{}", it.address))
-            .or_else(|| self.api_url())
+    fn forwarded_api_url(&self) -> Option<String> {
+        self.forwarder.as_ref().map(|it| format!("https://{}", it.address))
     }
 
     fn agent(&self, machine: &str, command: &str) -> Option<tokio::process::Command> {

@@ -1,4 +1,5 @@
 use std::io;
+use std::path::PathBuf;
 
 use slipway_finding::Finding;
 
@@ -17,6 +18,8 @@ pub(super) enum Why {
     Io(#[from] io::Error),
     #[error("cannot make a folder for ssh's socket: {0}")]
     NoFolder(io::Error),
+    #[error("this directory remembers {option} {}, but that file is gone", path.display())]
+    FileGone { option: &'static str, path: PathBuf },
     #[error("no login within {0} s")]
     Late(u64),
     #[error("{0:.300}")]
@@ -73,6 +76,11 @@ impl SshError {
         matches!(self.why, Why::Late(_) | Why::Unreachable(_))
     }
 
+    /// Whether the login needs a remembered file that is gone, so that trying again cannot help.
+    pub(crate) fn lacks_file(&self) -> bool {
+        matches!(self.why, Why::FileGone { .. })
+    }
+
     pub fn finding(&self) -> Finding {
         let (id, fix) = match self.why {
             Why::Address | Why::Late(_) | Why::Unreachable(_) => (
@@ -84,6 +92,10 @@ impl SshError {
             Why::Refused(_) => (
                 "ssh.auth-failed",
                 "Check the user. Name the key with --key, or add it to ssh-agent: slipway cannot ask for a password.",
+            ),
+            Why::FileGone { .. } => (
+                "ssh.auth-failed",
+                "Put the file back, or give that option again: `create cluster` remembers the new value. To forget both options, delete .slipway/ssh.json.",
             ),
             Why::NoSudo(_) => (
                 "ssh.auth-failed",

@@ -2,26 +2,28 @@
 //! jump hosts and `known_hosts` apply.
 
 mod error;
+mod remembered;
+mod sockets;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::time::timeout;
 
 pub use self::error::SshError;
 use self::error::Why;
+use self::sockets::SocketFolder;
 
 const CONNECT_SECONDS: u32 = 10;
 /// Jump hosts and authentication come on top of connecting.
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
 const LOGIN_TRIES: u32 = 5;
 const MAX_SAID_BYTES: u64 = 64 << 10;
-const MAX_SOCKET_FOLDER_BYTES: usize = 60;
 const FAST_CIPHER: &str = "aes128-gcm@openssh.com";
 const GREETING: &str = "slipway-runs-as-";
 
@@ -33,10 +35,24 @@ const HOLD: &str = r#"if [ "$(id -u)" = 0 ]; then echo "$0"root; elif sudo -n tr
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     /// In place of `~/.ssh/config`.
-    pub config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// Besides those of the config and the agent.
-    pub keys: Vec<PathBuf>,
-    pub pinned: Option<Pinned>,
+    keys: Vec<PathBuf>,
+    pinned: Option<Pinned>,
+    /// The config that the cluster directory remembers, if that file is gone.
+    missing_config: Option<PathBuf>,
+    /// The keys that the cluster directory remembers, and whose files are gone.
+    missing_keys: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub fn new(config: Option<PathBuf>, keys: Vec<PathBuf>) -> Self {
+        Self { config, keys, ..Self::default() }
+    }
+
+    pub(crate) fn with_pinned(&self, pinned: Pinned) -> Self {
+        Self { pinned: Some(pinned), missing_keys: Vec::new(), ..self.clone() }
+    }
 }
 
 /// For a machine that slipway has created: the cluster's key, and only the cluster's `known_hosts`.
@@ -93,7 +109,7 @@ pub struct Connection {
     needs_sudo: bool,
     direct_name: Option<String>,
     _holder: (Child, Option<ChildStdin>),
-    _socket: TempDir,
+    _sockets: Arc<SocketFolder>,
 }
 
 impl Connection {
@@ -111,6 +127,10 @@ impl Connection {
         {
             return Err(fail(Why::Address));
         }
+        // Under the user's usual config, the same name may be another machine.
+        if let Some(path) = &settings.missing_config {
+            return Err(fail(Why::FileGone { option: "--ssh-config", path: path.clone() }));
+        }
         let mut tries = 0;
         loop {
             tries += 1;
@@ -118,6 +138,10 @@ impl Connection {
                 // sshd drops some at random while more than ten logins are under way, as on a jump host.
                 Ok(Err(why)) if why.was_dropped() && tries < LOGIN_TRIES => {
                     tokio::time::sleep(Duration::from_millis(400) * tries).await
+                }
+                Ok(Err(Why::Refused(_))) if !settings.missing_keys.is_empty() => {
+                    let path = settings.missing_keys[0].clone();
+                    return Err(fail(Why::FileGone { option: "--key", path }));
                 }
                 outcome => {
                     return outcome.unwrap_or(Err(Why::Late(LOGIN_LIMIT.as_secs()))).map_err(fail);
@@ -163,16 +187,9 @@ impl Connection {
             .filter(|it| is_direct && !is_here(it) && !it.contains('%'))
             .map(Into::into);
         arguments.extend(through.map(Self::as_proxy));
-        let place =
-            Some(std::env::temp_dir()).filter(|it| it.as_os_str().len() < MAX_SOCKET_FOLDER_BYTES);
-        let socket = tempfile::Builder::new()
-            .prefix("slipway-ssh")
-            .tempdir_in(place.unwrap_or("/tmp".into()))
-            .map_err(Why::NoFolder)?;
-        arguments.extend([
-            "-S".into(),
-            socket.path().join("s").to_string_lossy().replace('%', "%%").into(),
-        ]);
+        let sockets = SocketFolder::shared().map_err(Why::NoFolder)?;
+        arguments
+            .extend(["-S".into(), sockets.new_path().to_string_lossy().replace('%', "%%").into()]);
 
         let mut holder = Command::new("ssh");
         holder.args(["-oControlMaster=yes", "-oControlPersist=no"]).args(&arguments);
@@ -213,7 +230,7 @@ impl Connection {
             needs_sudo,
             direct_name,
             _holder: (holder, stdin),
-            _socket: socket,
+            _sockets: sockets,
         })
     }
 

@@ -59,6 +59,7 @@ impl Installer<'_> {
         prune(&folder);
         let mut draft =
             tempfile::NamedTempFile::new_in(&folder).map_err(Error::io("write to", &folder))?;
+        let _cleanup = slipway_state::Cleanup::of(draft.path());
         let mut keep = |_: &str, size: u64, content: &mut dyn io::Read| {
             if size > MAX_BYTES {
                 return Err(io::Error::other("the installer is over the limit of 4 GiB"));

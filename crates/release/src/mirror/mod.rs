@@ -73,6 +73,7 @@ impl Mirroring<'_> {
 
         let to = self.client.destination(self.to)?;
         let scratch = tempfile::tempdir().map_err(Error::io("write to", &std::env::temp_dir()))?;
+        let _cleanup = slipway_state::Cleanup::of(scratch.path());
         if let Some(kept) = signatures::of_release(self, scratch.path()).await? {
             copier.add(Copier::of(&kept, Some(&stores::tag(payload.found.digest()))).await?);
             signatures += 1;

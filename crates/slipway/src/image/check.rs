@@ -69,7 +69,10 @@ async fn look(
     match inputs.is_empty() && kubeconfig.is_none() {
         false => {}
         true if crate::questions::is_piped() => inputs.push("-".to_owned()),
-        true if dir.kubeconfig().is_file() => kubeconfig = Some(dir.kubeconfig()),
+        true if dir.kubeconfig().is_file() => {
+            let context = crate::commands::context(cli, output)?;
+            kubeconfig = Some(slipway_install::working_kubeconfig(&context).await?);
+        }
         true => return Err(usage("nothing is named to check".to_owned())),
     }
     let live = match &kubeconfig {

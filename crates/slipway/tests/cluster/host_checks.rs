@@ -1,11 +1,11 @@
 //! Each host check, provoked on a real host.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use slipway_testbed::{Run, cloud_init, install_on_machine};
 
-use crate::support::{Cluster, OnHosts, PATIENCE, text};
+use crate::support::{Cluster, OnHosts, PATIENCE, eventually, text};
 
 impl OnHosts {
     /// Each as `STATUS ID SUMMARY`.
@@ -50,6 +50,18 @@ fn what_is_wrong_with_a_host_or_between_two_is_named_and_nothing_stays() {
         "pass net.hosts-connected*3 pairs",
         "w1: its address is 192.0.2.13*192.0.2.98/24 on eth0: passed over: it looks like a VIP",
     ]);
+    cluster.assert_as_before("w1", &before);
+
+    // The next run removes what a host's crash has left, and leaves nothing itself when it is killed.
+    cluster.sh("w1", "mkdir -p /opt/.slipway-check.Ab12Cd/bin");
+    let temporary = tempfile::tempdir().unwrap();
+    let is_clean = || std::fs::read_dir(&temporary).unwrap().next().is_none();
+    let mut run = cluster.command(&["preflight"]);
+    let mut run = run.env("TMPDIR", temporary.path()).stdout(Stdio::null()).spawn().unwrap();
+    cluster.sh("w1", "until ls -d /opt/.slipway-check.*.*; do sleep 0.01; done 2>/dev/null");
+    assert!(!is_clean());
+    run.kill().and_then(|()| run.wait()).unwrap();
+    eventually("an empty temporary directory", is_clean);
     cluster.assert_as_before("w1", &before);
 
     let (file, mut add) = (cluster.hosts.ssh_config(), cluster.hosts.on_network("ip"));

@@ -46,6 +46,13 @@ fn no_acknowledged_write_is_lost_and_a_dead_master_is_replaced() {
         writes_go_on();
         cluster.hosts.power_off("cp1").unwrap();
         writes_go_on();
+        // No context is named, and `auth/kubeconfig` has the address of the master that is down.
+        eventually("kubectl", || cluster.try_run("kubectl --request-timeout 5s get nodes").is_ok());
+        let status = cluster.status_without_login();
+        assert!(
+            status["apiProblem"].is_null() && status["nodes"][1]["running"] == true,
+            "{status}"
+        );
         // It comes back by itself.
         cluster.hosts.power_on("cp1").unwrap();
         cluster.until_healthy();

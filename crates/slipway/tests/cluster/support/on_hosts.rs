@@ -1,11 +1,12 @@
 //! A cluster on hosts with real systemd and sshd.
 
 use std::ops::Deref;
+use std::process::Command;
 
 use serde_json::{Value, json};
-use slipway_testbed::Hosts;
+use slipway_testbed::{Hosts, Run};
 
-use super::{BINARY, Cluster, PATIENCE, seal};
+use super::{BINARY, Cluster, ENVIRONMENT, PATIENCE, seal};
 
 pub(crate) struct OnHosts {
     cluster: Cluster,
@@ -56,6 +57,22 @@ impl OnHosts {
         self.configure(|config| {
             change(config["platform"]["none"]["hosts"].as_array_mut().unwrap())
         });
+    }
+
+    /// Unlike [`Cluster::command`], it has no `--ssh-config` of its own.
+    pub(crate) fn plain_command(&self, line: &str) -> Command {
+        let mut command = self.hosts.on_network(BINARY);
+        command.envs(ENVIRONMENT).arg("--dir").arg(&self.dir).args(line.split(' '));
+        command
+    }
+
+    /// `status` with an SSH config that has no key, so that every host refuses the login.
+    pub(crate) fn status_without_login(&self) -> Value {
+        let config = self.scratch.path().join("keyless_config");
+        let settings = std::fs::read_to_string(self.hosts.ssh_config()).unwrap();
+        std::fs::write(&config, format!("PubkeyAuthentication no\n{settings}")).unwrap();
+        let mut status = self.plain_command("status -o json --ssh-config");
+        serde_json::from_str(&status.arg(config).run(PATIENCE).unwrap()).unwrap()
     }
 
     #[track_caller]
