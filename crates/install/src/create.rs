@@ -10,9 +10,9 @@ use slipway_state::DirLock;
 
 use crate::agents::{Agents, each};
 use crate::apply::apply;
-use crate::cloud::Commission;
+use crate::cloud::{self, Commission, Gateway};
 use crate::diagnosis::Attempt;
-use crate::hosts::memory;
+use crate::hosts::{inputs, memory};
 use crate::installed::connect;
 use crate::observe::{is_absent, observe_and_plan};
 use crate::prepare::{Prepared, prepare};
@@ -72,7 +72,11 @@ async fn install(
     timeout: Duration,
 ) -> Result<Created, Failure> {
     let Context { dir, events, .. } = context;
+    if let Some(commission) = commission {
+        cloud::refuse_outdated(context, &commission.cloud, Gateway::Allowed(timeout)).await?;
+    }
     prepared.record(context).await?;
+    inputs::spare_unknown_add_ons(context, &mut prepared.manifests)?;
     if dir.manifests().is_dir() {
         prepared.manifests.write(dir)?;
     }
@@ -99,7 +103,7 @@ async fn install(
         until_api_ready(&watch).await
     };
     watch.over(Stage::Bootstrap, bootstrap).await?;
-    memory::share(context, watch.agents, &present).await?;
+    memory::share(context, watch.agents, state).await?;
 
     events.phase("verify", "Waiting for nodes, DNS and the pod network");
     let probe_image = (!state.has_own_cni()).then_some(cluster.images.probe.reference.as_str());

@@ -11,6 +11,7 @@ use slipway_state::{Cleanup, Error};
 use tempfile::NamedTempFile;
 
 use crate::agents::{AgentError, Agents, each};
+use crate::hosts::memory::refuse_outdated_nodes;
 use crate::installed::Installed;
 use crate::{Context, Failure, Stage, archive};
 
@@ -20,6 +21,7 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Returns the names by which pods can use the images. `-` is standard input.
 pub async fn load_images(context: &Context, given: &Path) -> Result<Vec<String>, Failure> {
     let Installed { state, platform, .. } = Installed::connected(context).await?;
+    refuse_outdated_nodes(context, platform.as_ref(), &state).await?;
     let architecture = Contents::read(&context.dir.release())?.architecture;
     context
         .events

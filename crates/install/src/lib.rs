@@ -38,14 +38,14 @@ use slipway_finding::Events;
 use slipway_release::{Cache, Sources};
 use slipway_state::ClusterDir;
 
-pub use cloud::{cloud_of, destroy_bootstrap, destroy_by_id, with_way_in};
+pub use cloud::{cloud_of, destroy_bootstrap, destroy_by_id, refuse_outdated_by_tag, with_way_in};
 pub use create::{Created, PlannedStep, create_cluster, create_manifests, plan_cluster};
 pub use destroy::destroy_cluster;
 pub use diagnosis::{Gathered, Inquiry, analyze_running, gather, secrets_in};
 pub use failure::{Failure, Stage};
 pub use hosts::first_boot::create_first_boot_files;
 pub use hosts::leave::destroy_node;
-pub use hosts::memory::recover;
+pub use hosts::recover::recover;
 pub use hosts::remove::hosts_of;
 pub use images::load_images;
 pub use kubeconfig::{create_kubeconfig, working_kubeconfig};

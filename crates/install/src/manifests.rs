@@ -15,8 +15,8 @@ use slipway_state::{ClusterDir, create_private_dir, read_text, remove_if_present
 use crate::watch::{Stuck, Waits};
 use crate::{Failure, Stage};
 
-const FILE_LIMIT: u64 = 32 << 20;
-const DEPTH_LIMIT: usize = 8;
+pub(crate) const FILE_LIMIT: u64 = 32 << 20;
+pub(crate) const DEPTH_LIMIT: usize = 8;
 const STAMP: &str = "# slipway keeps this file up to date until you edit it. Stamp: ";
 /// How long a missing kind or namespace is waited for when no workload could be about to make it.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -67,6 +67,15 @@ impl Manifests {
             self.add_ons.extend(objects.into_iter().map(|object| (add_on.file.to_owned(), object)));
         }
         Ok(())
+    }
+
+    /// The add-ons that have no file in `manifests/` are then neither written nor applied. Returns
+    /// their names.
+    pub(crate) fn leave_out_absent_add_ons(&mut self, dir: &ClusterDir) -> Vec<&'static str> {
+        let absent = self.generated.extract_if(.., |it| !dir.manifests().join(it.0).exists());
+        let absent: Vec<_> = absent.map(|(name, _)| name).collect();
+        self.add_ons.retain(|(name, _)| !absent.contains(&name.as_str()));
+        absent
     }
 
     /// Returns the files written.
@@ -165,7 +174,6 @@ fn files(folder: &Path, depth: usize) -> Result<Vec<PathBuf>, Failure> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).map_err(slipway_state::Error::io("list", folder))? {
         let path = entry.map_err(slipway_state::Error::io("list", folder))?.path();
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
             continue;
         } else if path.is_dir() && depth > 1 {
@@ -176,18 +184,23 @@ fn files(folder: &Path, depth: usize) -> Result<Vec<PathBuf>, Failure> {
                 Stage::Config,
                 invalid(&path.display().to_string(), &problem),
             ));
-        } else if ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
+        } else if is_applied(&path) {
             found.push(path);
         }
     }
     Ok(found)
 }
 
+pub(crate) fn is_applied(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    ["yaml", "yml", "json"].iter().any(|known| extension == *known)
+}
+
 fn stamped(yaml: &str) -> String {
     format!("{STAMP}{:.16}\n{yaml}", fingerprint(yaml.as_bytes()))
 }
 
-fn is_untouched(text: &str) -> bool {
+pub(crate) fn is_untouched(text: &str) -> bool {
     text.split_once('\n').is_some_and(|(_, yaml)| stamped(yaml) == text)
 }
 

@@ -152,6 +152,10 @@ impl State {
         self.nodes = nodes;
     }
 
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation
+    }
+
     /// Whether `other` has a change of nodes that this copy has missed.
     pub(crate) fn is_behind(&self, other: &Self) -> bool {
         self.identity == other.identity

@@ -26,6 +26,7 @@ pub(crate) async fn run(
                     "Take {name} out of the cluster, and delete its data"
                 ))?;
             }
+            install::refuse_outdated_by_tag(context).await?;
             install::with_way_in(context, install::destroy_node(context, name, *timeout)).await?;
             let next = match cloud {
                 Some(_) => {

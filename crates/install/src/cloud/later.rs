@@ -9,7 +9,7 @@ use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 
 use super::await_logins;
-use crate::hosts::memory::refuse_outdated;
+use crate::hosts::memory::refuse_outdated_nodes;
 use crate::state::State;
 use crate::{Context, Failure, Stage};
 
@@ -45,9 +45,9 @@ pub(crate) async fn destroy_spare(context: &Context, name: &str) -> Result<bool,
     };
     let Some(state) = State::read(&context.dir)?.filter(is_spare) else { return Ok(false) };
     let mut hosts = Hosts::recorded(&context.dir, &context.ssh)?;
-    if let Some(hosts) = hosts.as_mut().filter(|_| !state.etcd_members.is_empty()) {
+    if let Some(hosts) = &mut hosts {
         hosts.connect().await;
-        refuse_outdated(context, hosts, &state).await?;
+        refuse_outdated_nodes(context, hosts, &state).await?;
     }
     let Some(cloud) = recorded(context).await? else { return Ok(false) };
     let outcome = cloud.destroy_machine(name).await;

@@ -1,6 +1,7 @@
 //! Clusters whose machines slipway creates: from an order to hosts, and the commands around that.
 
 mod later;
+mod outdated;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,6 +15,8 @@ use slipway_release::BootImages;
 
 pub use self::later::{cloud_of, destroy_bootstrap, destroy_by_id, with_way_in};
 pub(crate) use self::later::{destroy_spare, recorded};
+pub use self::outdated::refuse_outdated_by_tag;
+pub(crate) use self::outdated::{Gateway, publish_summary, refuse_outdated};
 use crate::hosts::first_boot;
 use crate::prepare::Prepared;
 use crate::watch::{Stuck, Watch};
@@ -77,6 +80,7 @@ impl Commission {
         context: &Context,
         prepared: &Prepared,
     ) -> Result<Built, Failure> {
+        refuse_outdated(context, &self.cloud, Gateway::Forbidden).await?;
         self.converge(context, &prepared.cluster.config, &prepared.state.nodes, None).await
     }
 

@@ -104,7 +104,7 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
     state.write(dir)?;
     if has_begun {
         kubeconfig::write(context, &state, &keys, &hosts)?;
-        memory::share(context, Agents(&hosts), &state.nodes).await?;
+        memory::share(context, Agents(&hosts), &state).await?;
     }
     Ok(())
 }

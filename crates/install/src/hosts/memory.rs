@@ -1,200 +1,219 @@
-//! Each master keeps a copy of the directory's state, from which a lost directory is rebuilt. It
-//! gives no access that a master's spec does not.
+//! Each master keeps a copy of the directory, from which a lost one is rebuilt and by which an
+//! outdated one is refused. It gives no access to the cluster that a master's spec does not.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use slipway_config::FILE_NAME;
-use slipway_finding::{Finding, Status, listed};
-use slipway_plan::{Node, Role, paths};
-use slipway_platform::hosts::{Hosts, Login};
-use slipway_platform::ssh::Target;
+use slipway_finding::{Finding, Status, listed, printable};
+use slipway_plan::{Node, Role};
+use slipway_platform::hosts::Hosts;
 use slipway_platform::{Platform, cloud};
-use slipway_release::Release;
-use slipway_state::{
-    ClusterDir, Error, parse_versioned, read_limited, remove_if_present, write_durably,
-};
+use slipway_state::{ClusterDir, Error, parse_versioned, read_limited, read_text};
 
-use crate::agents::{Agents, each, exchange};
+use super::inputs::{self, Inputs};
+use super::saved_manifests::{SIZE_LIMIT, SavedManifests};
+use crate::agents::{Agents, each};
 use crate::prepare::judge;
 use crate::state::State;
-use crate::{Context, Failure, Stage};
+use crate::{Context, Failure};
 
-const VERSION: u32 = 1;
-const MAX_FILE_BYTES: u64 = 8 << 20;
-const FETCH_LIMIT: Duration = Duration::from_secs(3600);
+const VERSION: u32 = 2;
+pub(super) const MAX_FILE_BYTES: u64 = 8 << 20;
+/// An agent stores only this much of its input, and says nothing of the rest.
+const MAX_COPY_BYTES: usize = 32 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Memory {
+pub(super) struct Memory {
     version: u32,
     /// By their names, without their folders.
-    files: BTreeMap<String, String>,
+    pub(super) files: BTreeMap<String, String>,
+    /// Version 1 has none.
+    #[serde(default)]
+    pub(super) manifests: SavedManifests,
+}
+
+impl Memory {
+    pub(super) fn parse(answer: &[u8]) -> Result<Self, Error> {
+        parse_versioned("the master's copy", answer, VERSION)
+    }
+
+    /// `None` for a copy of version 1.
+    pub(super) fn inputs(&self) -> Result<Option<Inputs>, Error> {
+        self.files.get(inputs::FILE).map(|text| Inputs::parse(text)).transpose()
+    }
 }
 
 /// The state comes last, since it is what makes a directory a cluster's.
-fn files(dir: &ClusterDir) -> Vec<(&'static str, PathBuf)> {
-    let private = cloud::FILES.into_iter().chain(["keys.json", Hosts::FILE, "state.json"]);
-    [(FILE_NAME, dir.root().join(FILE_NAME))]
-        .into_iter()
-        .chain(private.map(|name| (name, dir.private().join(name))))
-        .collect()
+pub(super) fn files(dir: &ClusterDir) -> Vec<(&'static str, PathBuf)> {
+    let own = ["keys.json", Hosts::FILE, inputs::FILE, "state.json"];
+    let private = cloud::FILES.into_iter().chain(own).map(|name| (name, dir.private().join(name)));
+    [(FILE_NAME, dir.root().join(FILE_NAME))].into_iter().chain(private).collect()
 }
 
-/// A master that cannot keep it is a warning: the cluster works without.
+/// What one master's copy says.
+struct Recalled<'a> {
+    master: &'a str,
+    state: State,
+    inputs: Option<Inputs>,
+}
+
+fn masters_up<'a>(platform: &dyn Platform, nodes: &'a [Node]) -> Vec<&'a Node> {
+    nodes.iter().filter(|it| it.role == Role::Master && platform.is_up(&it.name)).collect()
+}
+
+/// A copy that is missing, damaged or another cluster's is passed over. One in a newer format is an error.
+async fn recall<'a>(platform: &dyn Platform, own: &'a State) -> Result<Vec<Recalled<'a>>, Error> {
+    let copies = each(masters_up(platform, &own.nodes), async |node| {
+        let answer = Agents(platform).call(&node.name, "recall", &()).await.ok()?;
+        let read = Memory::parse(&answer).and_then(|memory| {
+            let state = State::parse(memory.files.get("state.json").map_or("", String::as_str))?;
+            Ok(Recalled { master: &node.name, state, inputs: memory.inputs()? })
+        });
+        match read {
+            Ok(copy) => (copy.state.identity == own.identity).then_some(Ok(copy)),
+            Err(error) => matches!(error, Error::Newer { .. }).then_some(Err(error)),
+        }
+    });
+    copies.await.into_iter().flatten().collect()
+}
+
+fn newest_inputs<'a>(copies: &'a [Recalled<'_>]) -> Option<&'a Inputs> {
+    copies.iter().filter_map(|it| it.inputs.as_ref()).max_by_key(|it| it.revision)
+}
+
+/// Gives each master a copy. A master that cannot keep it is a warning: the cluster works without.
 pub(crate) async fn share(
     context: &Context,
     agents: Agents<'_>,
-    nodes: &[Node],
+    state: &State,
 ) -> Result<(), Failure> {
-    let mut memory = Memory { version: VERSION, files: BTreeMap::new() };
-    let mut kept = files(&context.dir);
-    // It has the platform's login, which no node needs.
-    kept.retain(|it| it.0 != FILE_NAME || !cloud::Cloud::is_in(&context.dir));
-    for (name, path) in kept {
-        memory.files.extend(
-            read_limited(&path, MAX_FILE_BYTES)?
-                .and_then(|it| Some((name.to_owned(), String::from_utf8(it).ok()?))),
-        );
-    }
-    if !memory.files.contains_key(Hosts::FILE) {
+    let Context { dir, events, .. } = context;
+    if !dir.private().join(Hosts::FILE).exists() {
         return Ok(());
     }
-    let masters = nodes.iter().filter(|it| it.role == Role::Master && agents.0.is_up(&it.name));
-    let kept = each(masters, async |node| {
+    // A newer copy gets this far only if the user has skipped the check that refuses it.
+    let copies = recall(agents.0, state).await.unwrap_or_default();
+    let before = Inputs::read(dir)?;
+    let inputs = before.next(before.now(dir)?, newest_inputs(&copies));
+    // This comes first, so that after a kill the directory is never behind its own change.
+    inputs.write(dir)?;
+    crate::cloud::publish_summary(context, state, &inputs).await;
+
+    let too_large = |summary: String| {
+        let fix = "Keep a copy of your own, since `recover` cannot bring that back.";
+        events.finding(Finding::warn("state.too-large", printable(&summary)).fix(fix));
+    };
+    let (manifests, left_out) = SavedManifests::read(dir)?;
+    if !left_out.is_empty() {
+        let (limit, names) = (SIZE_LIMIT >> 20, listed(left_out));
+        too_large(format!("the masters keep {limit} MiB of manifests/, without {names}"));
+    }
+    let mut memory = Memory { version: VERSION, files: BTreeMap::new(), manifests };
+    // A cloud's config has the platform's login, which no node needs.
+    let is_kept = |name| name != FILE_NAME || !cloud::Cloud::is_in(dir);
+    for (name, path) in files(dir).into_iter().filter(|(name, _)| is_kept(*name)) {
+        let text = match read_limited(&path, MAX_FILE_BYTES)?.map(String::from_utf8) {
+            // A config may be in UTF-16.
+            Some(Err(_)) => read_text(&path, MAX_FILE_BYTES)?,
+            read => read.and_then(Result::ok),
+        };
+        memory.files.extend(text.map(|text| (name.to_owned(), text)));
+    }
+    if serde_json::to_vec(&memory).is_ok_and(|it| it.len() > MAX_COPY_BYTES) {
+        too_large("the directory is too large for the masters to keep a new copy".to_owned());
+        return Ok(());
+    }
+    let kept = each(masters_up(agents.0, &state.nodes), async |node| {
         agents.call(&node.name, "keep", &memory).await.map_err(|error| error.finding(&node.name))
     });
     kept.await
         .into_iter()
         .filter_map(Result::err)
-        .for_each(|it| context.events.finding(Finding { status: Status::Warn, ..it }));
+        .for_each(|it| events.finding(Finding { status: Status::Warn, ..it }));
     Ok(())
 }
 
+pub(crate) fn outdated(why: &str) -> Finding {
+    Finding::fail("state.outdated", printable(&format!("this directory is out of date: {why}")))
+        .fix("Use the directory that made that change, or run `slipway recover` in an empty one.")
+}
+
 /// Nodes that were added from another copy of the directory would be cut off, or left running.
+fn missed_nodes(own: &State, copies: &[Recalled<'_>]) -> Option<Finding> {
+    copies.iter().find_map(|Recalled { master, state, .. }| {
+        let why = if own.is_behind(state) {
+            let nodes = listed(state.nodes.iter().map(|it| &it.name));
+            format!("by {master}'s copy, the nodes are {nodes}")
+        } else if own.etcd_members.is_empty() && !state.etcd_members.is_empty() {
+            format!("by {master}'s copy, another directory has finished the install")
+        } else {
+            return None;
+        };
+        Some(outdated(&why).subject(*master))
+    })
+}
+
+/// Each change of nodes, of the config or of `manifests/` that the directory has missed.
+pub(crate) async fn missed_changes(
+    dir: &ClusterDir,
+    platform: &dyn Platform,
+    state: &State,
+) -> Result<Vec<Finding>, Failure> {
+    let copies = recall(platform, state).await?;
+    let own = Inputs::read(dir)?;
+    let files = match newest_inputs(&copies) {
+        Some(theirs) => own.missed(&own.now(dir)?, theirs),
+        None => Vec::new(),
+    };
+    let edits = (!files.is_empty()).then(|| {
+        outdated(&format!("another copy has changed {}", listed(files))).fix(
+            "Make those files as they are in the directory that changed them, or run `slipway recover` in an empty one.",
+        )
+    });
+    Ok(missed_nodes(state, &copies).into_iter().chain(edits).collect())
+}
+
+/// For a command that applies the directory's files, or gives the masters a new copy of them.
 pub(crate) async fn refuse_outdated(
     context: &Context,
     hosts: &Hosts,
     state: &State,
 ) -> Result<(), Failure> {
-    let masters = state.nodes.iter().filter(|it| it.role == Role::Master && hosts.is_up(&it.name));
-    let copies = each(masters, async |node| {
-        let answer = Agents(hosts).call(&node.name, "recall", &()).await.ok()?;
-        let memory: Memory = parse_versioned("the master's copy", &answer, VERSION).ok()?;
-        Some((node, State::parse(memory.files.get("state.json")?).ok()?))
-    });
-    let newer = copies.await.into_iter().flatten().find(|(_, copy)| state.is_behind(copy));
-    let findings = newer.map(|(Node { name, .. }, copy)| {
-        let summary = format!(
-            "this directory is out of date: by {name}'s copy, the nodes are {}",
-            listed(copy.nodes.iter().map(|it| &it.name))
-        );
-        let fix = "Use the directory that changed them, or run `slipway recover` in an empty one.";
-        Finding::fail("state.outdated", summary).subject(name).fix(fix)
-    });
-    judge(context, findings.into_iter().collect())
+    judge(context, missed_changes(&context.dir, hosts, state).await?)
 }
 
-/// `recover`: returns the cluster's name.
-pub async fn recover(context: &Context, address: &str) -> Result<String, Failure> {
-    let Context { dir, events, .. } = context;
-    let _lock = dir.lock()?;
-    let in_the_way = |path: PathBuf| {
-        let finding = Finding::fail(
-            "state.foreign",
-            format!("{} exists, and would be replaced", path.display()),
-        );
-        Failure::new(Stage::Other, finding.fix("Choose an empty --dir."))
-    };
-    // The kubeconfig comes last, so a state without one may be an earlier try's.
-    let begun = read_limited(&State::path(dir), MAX_FILE_BYTES)?;
-    if dir.kubeconfig().exists() {
-        return Err(in_the_way(dir.kubeconfig()));
-    } else if begun.is_none() && dir.metadata().exists() {
-        return Err(in_the_way(dir.metadata()));
-    }
-    events.phase("recover", format!("Asking {address} for the cluster's state"));
-    let login =
-        Login::open(&Target { address: address.to_owned(), user: None, port: None }, &context.ssh)
-            .await?;
-    let answer = exchange(login.agent("recall"), Stdio::null(), &[], FETCH_LIMIT).await.map_err(
-        |error| {
-            Failure::new(
-                Stage::Other,
-                error
-                    .finding(address)
-                    .fix("Name a control-plane host of a cluster whose API has come up."),
-            )
-        },
-    )?;
-    let memory: Memory = parse_versioned("the master's copy", &answer, VERSION)?;
-    let remembered = memory.files.get("state.json").map_or("", String::as_str);
-    if begun.as_ref().is_some_and(|it| it != remembered.as_bytes()) {
-        return Err(in_the_way(State::path(dir)));
-    }
-    let state = State::parse(remembered)?;
-    dir.create_private()?;
-    if Release::cached(&context.cache, &state.release.digest)?.is_none() {
-        if state.release.others.contains_key(&login.architecture) {
-            let finding = Finding::fail(
-                "state.damaged",
-                format!(
-                    "{address} has only the release for {}, which is not the cluster's first",
-                    login.architecture
-                ),
-            );
-            return Err(Failure::new(Stage::Other, finding.fix("Name a master of another architecture, or run this on the machine that installed the cluster.")));
-        }
-        events.info("Fetching its release");
-        fetch_release(&login, dir)
-            .await
-            .map_err(Error::io("fetch the release to", &dir.release()))?;
-    }
-    let stays = |name: &str, path: &Path| (name == FILE_NAME || begun.is_some()) && path.exists();
-    for (name, path) in files(dir).into_iter().filter(|(name, path)| !stays(name, path)) {
-        memory.files.get(name).map_or(Ok(()), |text| write_durably(&path, text.as_bytes()))?;
-    }
-    crate::release::installed(context, &state.release)?.keep(context).await?;
-    state.write_metadata(dir)?;
-    drop(_lock);
-    crate::create_kubeconfig(context)?;
-    if !dir.manifests().exists() {
-        events.info("manifests/ is not recovered. Put any add-on that you edited back, or `create cluster` reverts it");
-    }
-    Ok(state.identity.name)
-}
-
-async fn fetch_release(login: &Login, dir: &ClusterDir) -> std::io::Result<()> {
-    let (archive, partial) =
-        (tempfile::tempfile_in(dir.private())?, dir.release().with_extension("partial"));
-    let mut command =
-        login.command(&[&format!("{}/busybox", paths::BIN), "tar", "-cC", paths::RELEASE, "."]);
-    let status = command
-        .stdin(Stdio::null())
-        .stdout(archive.try_clone()?)
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .status();
-    if !tokio::time::timeout(FETCH_LIMIT, status).await??.success() {
-        return Err(std::io::ErrorKind::ConnectionAborted.into());
-    }
-    [&partial, &dir.release()]
-        .into_iter()
-        .try_for_each(|it| remove_if_present(it))
-        .map_err(std::io::Error::other)?;
-    std::io::Seek::rewind(&mut &archive)?;
-    tar::Archive::new(archive).unpack(&partial)?;
-    std::fs::rename(partial, dir.release())
+/// For a command that only has to know every node.
+pub(crate) async fn refuse_outdated_nodes(
+    context: &Context,
+    platform: &dyn Platform,
+    state: &State,
+) -> Result<(), Failure> {
+    judge(context, Vec::from_iter(missed_nodes(state, &recall(platform, state).await?)))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn every_stored_version_opens_whole() {
-        slipway_testbed::assert_opens_whole::<super::Memory>(include_str!(
-            "../../formats/directory.v1.json"
-        ));
+        for stored in [
+            include_str!("../../formats/directory.v1.json"),
+            include_str!("../../formats/directory.v2.json"),
+        ] {
+            slipway_testbed::assert_opens_whole::<Memory>(stored);
+        }
+    }
+
+    #[test]
+    fn a_directory_that_was_copied_before_etcd_began_is_outdated() {
+        let state = State::parse(include_str!("../../formats/state.v1.json")).unwrap();
+        let mut early = state.clone();
+        early.etcd_members.clear();
+        let copies = [Recalled { master: "master-0", state: state.clone(), inputs: None }];
+        assert!(missed_nodes(&state, &copies).is_none());
+        assert_eq!(missed_nodes(&early, &copies).unwrap().id, "state.outdated");
     }
 }

@@ -2,6 +2,9 @@
 
 pub(crate) mod check;
 pub(crate) mod first_boot;
+pub(crate) mod inputs;
 pub(crate) mod leave;
 pub(crate) mod memory;
+pub(crate) mod recover;
 pub(crate) mod remove;
+mod saved_manifests;

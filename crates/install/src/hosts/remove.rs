@@ -25,7 +25,7 @@ pub(crate) async fn dismiss_all(context: &Context) -> Result<(), Failure> {
     let authority = read_keys(&context.dir)?.cluster.fingerprint();
     hosts.connect().await;
     if let Ok(Some(state)) = State::read(&context.dir) {
-        super::memory::refuse_outdated(context, &hosts, &state).await?;
+        super::memory::refuse_outdated_nodes(context, &hosts, &state).await?;
     }
     let outcomes = names
         .iter()

@@ -253,7 +253,11 @@ impl Config {
         };
         let examined =
             check::examine(&mut hosts, &config, &existing.hosts, authority.as_deref(), own).await;
-        Ok([logins, examined.strangers, examined.findings].concat())
+        let outdated = match &self.state {
+            Some(state) => crate::hosts::memory::missed_changes(&dir, &hosts, state).await?,
+            None => Vec::new(),
+        };
+        Ok([logins, outdated, examined.strangers, examined.findings].concat())
     }
 }
 

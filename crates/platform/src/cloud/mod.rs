@@ -93,6 +93,12 @@ impl Cloud {
         Journal::read(dir).is_ok_and(|it| it.is_some_and(|it| it.get().is_gateway_lent))
     }
 
+    /// Whether its machines are reached only through a bootstrap machine.
+    pub fn has_private_masters(dir: &ClusterDir) -> bool {
+        let is_aws = |it: Journal| matches!(it.get().location, Location::Aws(_));
+        Journal::read(dir).is_ok_and(|it| it.is_some_and(is_aws))
+    }
+
     /// That of the pools that name none, as it was when the cluster began.
     pub fn recorded_architecture(dir: &ClusterDir) -> Result<Option<String>, Error> {
         Ok(Journal::read(dir)?.map(|it| it.get().architecture))
@@ -243,6 +249,18 @@ impl Cloud {
             Provider::Aws(account) => account.unhealthy_targets().await,
             Provider::VSphere(_) => Ok(Vec::new()),
         }
+    }
+
+    /// The text that [`Self::set_directory_tag`] has stored, from any copy of the directory.
+    pub async fn directory_tag(&self) -> Result<Option<String>, Error> {
+        let Provider::Aws(account) = &self.provider else { return Ok(None) };
+        account.directory_tag().await
+    }
+
+    /// Stores up to 256 characters in a cloud that [has private masters](Self::has_private_masters).
+    pub async fn set_directory_tag(&self, text: &str) -> Result<(), Error> {
+        let Provider::Aws(account) = &self.provider else { return Ok(()) };
+        account.set_directory_tag(text).await
     }
 
     /// Brings the bootstrap machine back, for a command that needs the nodes.

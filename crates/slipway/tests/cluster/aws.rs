@@ -106,13 +106,36 @@ fn private_machines_become_a_cluster_through_a_bootstrap_machine_that_comes_and_
     let mut older: Value = serde_json::from_str(&state).unwrap();
     older["nodes"].as_array_mut().unwrap().pop();
     cluster.write(".slipway/state.json", &older.to_string());
-    assert_eq!(cluster.fails("destroy node worker-0 --yes", 9)["finding"]["id"], "state.outdated");
+    cluster.configure(|config| config["compute"][0]["replicas"] = 2.into());
+    let (changes, records) = (account.changes().len(), cluster.records());
+    for line in ["create cluster", "create cluster --dry-run", "destroy node worker-0 --yes"] {
+        assert_eq!(cluster.fails(line, 9)["finding"]["id"], "state.outdated");
+    }
+    assert!(account.changes().len() == changes && cluster.records() == records);
     cluster.write(".slipway/state.json", &state);
     cluster.run("destroy node worker-0 --yes");
     assert_eq!(
         (account.instances().len(), cluster.run("kubectl get nodes -o name")),
         (1, "node/master-0\n".to_owned())
     );
+    // An earlier slipway's cluster has no tag, so its masters are asked through the bootstrap machine.
+    let group = nodes.iter().find(|it| it.get("privateIpAddress") == master).unwrap();
+    let group = group.get("networkInterfaceSet/item/groupSet/item/groupId");
+    account.ec2(&format!("DeleteTags&ResourceId.1={group}&Tag.1.Key=slipway/directory"));
+    cluster.write(".slipway/state.json", &state);
+    let changes = account.changes().len();
+    assert_eq!(cluster.fails("create cluster", 9)["finding"]["id"], "state.outdated");
+    let asked: Vec<_> = account.changes()[changes..].iter().map(action).collect();
+    assert_eq!(
+        asked,
+        [
+            "RunInstances",
+            "AuthorizeSecurityGroupIngress",
+            "TerminateInstances",
+            "RevokeSecurityGroupIngress"
+        ]
+    );
+    assert_eq!(cluster.read(".slipway/state.json"), state);
 
     assert_eq!(cluster.fails("destroy cluster", 2)["finding"]["id"], "usage");
     cluster.run("destroy cluster --yes");

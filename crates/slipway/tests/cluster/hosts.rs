@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use slipway_testbed::Hosts;
+use slipway_testbed::{Hosts, Run};
 
-use crate::support::{Cluster, OnHosts, entry, events, eventually, text};
+use crate::support::{Cluster, OnHosts, PATIENCE, entry, events, eventually, text};
 
 /// Kills `create cluster` at its first event that has these words.
 fn kill_at(cluster: &Cluster, is_there: impl Fn(&Value) -> bool) {
@@ -23,6 +23,62 @@ fn kill_at(cluster: &Cluster, is_there: impl Fn(&Value) -> bool) {
     });
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(was_there, "{seen:#?}");
+}
+
+const COREDNS: &str = "manifests/01-slipway-coredns.yaml";
+const OWN_FILE: &str = "manifests/team/own.yaml";
+const OWN: &str = "\u{feff}apiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {name: own}";
+
+fn assert_ssh_options_are_remembered_and_a_failed_login_stops_no_node(cluster: &OnHosts) {
+    let status = || -> Value {
+        serde_json::from_str(&cluster.plain_command("status -o json").run(PATIENCE).unwrap())
+            .unwrap()
+    };
+    let assert_running_but = |status: Value, problem: &str| {
+        let node = &status["nodes"][0];
+        assert!(node["running"] == true && node["problem"].to_string().contains(problem), "{node}");
+    };
+    assert_running_but(cluster.status_without_login(), "Permission denied");
+    assert_eq!(status()["nodes"][0]["problem"], Value::Null);
+    let (config, away) =
+        (cluster.hosts.ssh_config(), cluster.hosts.ssh_config().with_extension("away"));
+    std::fs::rename(&config, &away).unwrap();
+    assert_running_but(status(), &format!("remembers --ssh-config {}", config.display()));
+    std::fs::rename(away, config).unwrap();
+}
+
+/// Returns the edited add-on.
+fn assert_a_copy_that_lacks_an_applied_edit_is_refused(cluster: &OnHosts) -> String {
+    let older = cluster.read(".slipway/inputs.json");
+    cluster.run("create manifests");
+    let generated = cluster.read(COREDNS);
+    let edited = generated.replace("  Corefile: |", "  edited: here\n  Corefile: |");
+    cluster.write(COREDNS, &edited);
+    cluster.write(OWN_FILE, OWN);
+    cluster.create();
+    cluster.write(".slipway/inputs.json", &older);
+    cluster.write(COREDNS, &generated);
+    let refused = &cluster.fails("create cluster", 9)["finding"];
+    assert!(refused["summary"].to_string().ends_with(&format!("changed {COREDNS}\"")), "{refused}");
+    // With the edit, as after a `git pull`, the copy is current again.
+    cluster.write(COREDNS, &edited);
+    assert_eq!(cluster.planned(), [""; 0]);
+    edited
+}
+
+fn assert_a_copy_without_manifests_reverts_no_add_on(cluster: &OnHosts) {
+    let path = "/var/lib/slipway/directory.json";
+    let mut copy: Value = serde_json::from_str(&cluster.sh("cp1", &format!("cat {path}"))).unwrap();
+    copy["files"].as_object_mut().unwrap().remove("inputs.json");
+    let first_version = json!({"version": 1, "files": copy["files"]});
+    cluster.hosts.write("cp1", path, first_version.to_string()).unwrap();
+    std::fs::remove_dir_all(&cluster.dir).unwrap();
+    cluster.run("recover cp1");
+    assert!(cluster.create().contains(&"state.outdated".to_owned()));
+    assert_eq!(cluster.json("kubectl -n kube-system get cm coredns")["data"]["edited"], "here");
+    cluster.run("create manifests");
+    assert!(!cluster.create().contains(&"state.outdated".to_owned()));
+    assert!(cluster.json("kubectl -n kube-system get cm coredns")["data"]["edited"].is_null());
 }
 
 #[test]
@@ -137,6 +193,8 @@ fn killed_in_any_phase_an_install_goes_on_and_destroy_gives_the_hosts_back() {
     );
     cluster.list(|hosts| drop(hosts.pop()));
 
+    assert_ssh_options_are_remembered_and_a_failed_login_stops_no_node(&cluster);
+    let edited = assert_a_copy_that_lacks_an_applied_edit_is_refused(&cluster);
     let config = cluster.read("install-config.yaml");
     std::fs::remove_dir_all(&cluster.dir).unwrap();
     cluster.write("install-config.yaml", &config);
@@ -151,8 +209,11 @@ fn killed_in_any_phase_an_install_goes_on_and_destroy_gives_the_hosts_back() {
         .output()
         .unwrap();
     assert!(empty_cache.status.success(), "{}", text(&empty_cache.stderr));
-    cluster.create();
+    assert_eq!([cluster.read(COREDNS), cluster.read(OWN_FILE)], [&edited, OWN]);
+    assert!(!cluster.sh("cp1", "cat /var/lib/slipway/directory.json").contains("ssh.json"));
+    cluster.plain_command("create cluster").run(PATIENCE).unwrap();
     cluster.run("kubectl exec a -- true");
+    assert_a_copy_without_manifests_reverts_no_add_on(&cluster);
 
     assert_eq!(cluster.fails("destroy cluster", 2)["finding"]["id"], "usage");
     cluster.run("destroy cluster --yes");

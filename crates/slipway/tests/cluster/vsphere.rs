@@ -65,6 +65,19 @@ fn clones_become_a_cluster_whose_address_outlives_a_master() {
     assert!(vcenter.contents("none").iter().any(|it| it.ends_with("/renamed")));
     let planned = cluster.planned();
     assert!(planned.iter().all(|it| it.ends_with("configure it if need be")), "{planned:?}");
+    let (state, config) =
+        (cluster.read(".slipway/state.json"), cluster.read("install-config.yaml"));
+    let mut older: Value = serde_json::from_str(&state).unwrap();
+    older["nodes"].as_array_mut().unwrap().pop();
+    cluster.write(".slipway/state.json", &older.to_string());
+    cluster.configure(|config| config["compute"][0]["replicas"] = 1.into());
+    let untouched = (vcenter.contents("none"), cluster.records());
+    for line in ["create cluster", "create cluster --dry-run"] {
+        assert_eq!(cluster.fails(line, 9)["finding"]["id"], "state.outdated");
+    }
+    assert!((vcenter.contents("none"), cluster.records()) == untouched);
+    cluster.write(".slipway/state.json", &state);
+    cluster.write("install-config.yaml", &config);
     let holders = || {
         let mut guests = vcenter.guests.lock().unwrap();
         let holds = |id: &&String| {

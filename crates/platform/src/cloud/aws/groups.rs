@@ -5,12 +5,15 @@ use slipway_aws::Service::Ec2;
 use slipway_net::xml::Element;
 use slipway_plan::{Role, ports};
 
-use super::kinds::GROUP;
+use super::account::named;
+use super::kinds::{GROUP, tag};
 use super::network::Network;
 use super::{Account, Pass};
 use crate::Error;
 
 pub(super) const SSH: u16 = 22;
+/// It is on the masters' group, which lasts as long as the cluster does.
+const DIRECTORY_TAG: &str = "slipway/directory";
 const NODE_PORTS: (u16, u16) = (30000, 32767);
 
 pub(super) struct Groups {
@@ -83,6 +86,25 @@ pub(super) fn permissions(group: &Element, rules: &[Rule<'_>]) -> Form {
 }
 
 impl Account {
+    async fn masters_group(&self) -> Result<Option<Element>, Error> {
+        Ok(named(&self.owned(&GROUP).await?, &self.name("master")).cloned())
+    }
+
+    pub(in crate::cloud) async fn directory_tag(&self) -> Result<Option<String>, Error> {
+        let text = self.masters_group().await?.map(|it| tag(&it, DIRECTORY_TAG).to_owned());
+        Ok(text.filter(|it| !it.is_empty()))
+    }
+
+    pub(in crate::cloud) async fn set_directory_tag(&self, text: &str) -> Result<(), Error> {
+        if let Some(group) = self.masters_group().await?.filter(|it| tag(it, DIRECTORY_TAG) != text)
+        {
+            let form = Form::of(&[("ResourceId.1", group.get(GROUP.id))])
+                .tags("Tag", &[(DIRECTORY_TAG.to_owned(), text.to_owned())]);
+            self.call(Ec2, "CreateTags", &form).await?;
+        }
+        Ok(())
+    }
+
     /// Rules that somebody else has added stay.
     pub(super) async fn admit(
         &self,

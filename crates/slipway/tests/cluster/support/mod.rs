@@ -120,6 +120,14 @@ impl Cluster {
         fs::write(path, content).unwrap();
     }
 
+    /// The content of each file that records the cluster, in the order of their names.
+    pub(crate) fn records(&self) -> Vec<String> {
+        let files = fs::read_dir(self.dir.join(".slipway")).unwrap().map(|it| it.unwrap().path());
+        let mut files: Vec<_> = files.filter(|it| it.is_file()).collect();
+        files.sort();
+        files.iter().map(|it| self.read(it)).collect()
+    }
+
     /// Where a node's file is on this machine.
     pub(crate) fn on_node(&self, node: &str, path: &str) -> PathBuf {
         self.dir.join(format!(".slipway/local/nodes/{node}/root{path}"))

@@ -1,0 +1,150 @@
+//! `recover`: rebuilding a lost directory from a master's copy.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use slipway_config::FILE_NAME;
+use slipway_finding::{Finding, listed, printable};
+use slipway_plan::paths;
+use slipway_platform::hosts::Login;
+use slipway_platform::ssh::Target;
+use slipway_release::Release;
+use slipway_state::{ClusterDir, Error, read_limited, remove_if_present, write_durably};
+
+use super::inputs::{self, Inputs};
+use super::memory::{MAX_FILE_BYTES, Memory, files};
+use crate::agents::exchange;
+use crate::state::State;
+use crate::{Context, Failure, Stage};
+
+const FETCH_LIMIT: Duration = Duration::from_secs(3600);
+
+/// `recover`: returns the cluster's name.
+pub async fn recover(context: &Context, address: &str) -> Result<String, Failure> {
+    let Context { dir, events, .. } = context;
+    let _lock = dir.lock()?;
+    let in_the_way = |path: PathBuf| {
+        let finding = Finding::fail(
+            "state.foreign",
+            format!("{} exists, and would be replaced", path.display()),
+        );
+        Failure::new(Stage::Other, finding.fix("Choose an empty --dir."))
+    };
+    // The kubeconfig comes last, so a state without one may be an earlier try's.
+    let begun = read_limited(&State::path(dir), MAX_FILE_BYTES)?;
+    if dir.kubeconfig().exists() {
+        return Err(in_the_way(dir.kubeconfig()));
+    } else if begun.is_none() && dir.metadata().exists() {
+        return Err(in_the_way(dir.metadata()));
+    }
+    events.phase("recover", format!("Asking {address} for the cluster's state"));
+    let login =
+        Login::open(&Target { address: address.to_owned(), user: None, port: None }, &context.ssh)
+            .await?;
+    let answer = exchange(login.agent("recall"), Stdio::null(), &[], FETCH_LIMIT).await.map_err(
+        |error| {
+            Failure::new(
+                Stage::Other,
+                error
+                    .finding(address)
+                    .fix("Name a control-plane host of a cluster whose API has come up."),
+            )
+        },
+    )?;
+    let memory = Memory::parse(&answer)?;
+    let remembered = memory.files.get("state.json").map_or("", String::as_str);
+    if begun.as_ref().is_some_and(|it| it != remembered.as_bytes()) {
+        return Err(in_the_way(State::path(dir)));
+    }
+    let state = State::parse(remembered)?;
+    dir.create_private()?;
+    if Release::cached(&context.cache, &state.release.digest)?.is_none() {
+        if state.release.others.contains_key(&login.architecture) {
+            let finding = Finding::fail(
+                "state.damaged",
+                format!(
+                    "{address} has only the release for {}, which is not the cluster's first",
+                    login.architecture
+                ),
+            );
+            return Err(Failure::new(Stage::Other, finding.fix("Name a master of another architecture, or run this on the machine that installed the cluster.")));
+        }
+        events.info("Fetching its release");
+        fetch_release(&login, dir)
+            .await
+            .map_err(Error::io("fetch the release to", &dir.release()))?;
+    }
+    context.ssh.remember(dir)?;
+    restore_inputs(context, &memory)?;
+    let stays = |name: &str, path: &Path| {
+        ([FILE_NAME, inputs::FILE].contains(&name) || begun.is_some()) && path.exists()
+    };
+    for (name, path) in files(dir).into_iter().filter(|(name, path)| !stays(name, path)) {
+        memory.files.get(name).map_or(Ok(()), |text| write_durably(&path, text.as_bytes()))?;
+    }
+    crate::release::installed(context, &state.release)?.keep(context).await?;
+    state.write_metadata(dir)?;
+    drop(_lock);
+    crate::create_kubeconfig(context)?;
+    Ok(state.identity.name)
+}
+
+/// Brings back `manifests/`, and tells the user where this directory differs from the lost one.
+fn restore_inputs(context: &Context, memory: &Memory) -> Result<(), Failure> {
+    let Context { dir, events, .. } = context;
+    let warn = |summary: String, fix: &str| {
+        events.finding(Finding::warn("state.outdated", printable(&summary)).fix(fix));
+    };
+    let applied = memory.inputs()?;
+    let mut differing = memory.manifests.restore(dir)?;
+    let Some(mut applied) = applied else {
+        let summary = "the master's copy was written by an older slipway, and has no manifests/";
+        let fix = "Put your files back, and run `slipway create manifests`. Until then, `create cluster` leaves the add-ons as they are.";
+        warn(summary.to_owned(), fix);
+        let mut unknown = Inputs::default();
+        unknown.lacks_manifests = true;
+        return Ok(unknown.write(dir)?);
+    };
+    let now = applied.now(dir)?;
+    if now.get(FILE_NAME) != applied.files.get(FILE_NAME) {
+        differing.push(FILE_NAME.to_owned());
+    }
+    if !differing.is_empty() {
+        let summary = format!(
+            "these files were here already and stay, but differ from what the cluster was last given: {}",
+            listed(differing)
+        );
+        warn(summary, "Check them: the next `create cluster` applies them.");
+    }
+    let lacking: Vec<_> = applied.files.keys().filter(|name| !now.contains_key(*name)).collect();
+    if !lacking.is_empty() {
+        let summary = format!("the master's copy had no room for {}", listed(lacking));
+        warn(summary, "Put them back from your own copy. Their objects stay in the cluster.");
+        applied.lacks_manifests = true;
+    }
+    Ok(applied.write(dir)?)
+}
+
+async fn fetch_release(login: &Login, dir: &ClusterDir) -> std::io::Result<()> {
+    let (archive, partial) =
+        (tempfile::tempfile_in(dir.private())?, dir.release().with_extension("partial"));
+    let mut command =
+        login.command(&[&format!("{}/busybox", paths::BIN), "tar", "-cC", paths::RELEASE, "."]);
+    let status = command
+        .stdin(Stdio::null())
+        .stdout(archive.try_clone()?)
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .status();
+    if !tokio::time::timeout(FETCH_LIMIT, status).await??.success() {
+        return Err(std::io::ErrorKind::ConnectionAborted.into());
+    }
+    [&partial, &dir.release()]
+        .into_iter()
+        .try_for_each(|it| remove_if_present(it))
+        .map_err(std::io::Error::other)?;
+    std::io::Seek::rewind(&mut &archive)?;
+    tar::Archive::new(archive).unpack(&partial)?;
+    std::fs::rename(partial, dir.release())
+}
