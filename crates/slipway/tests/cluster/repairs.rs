@@ -85,7 +85,8 @@ fn packet_rules_come_back_after_a_flush(cluster: &OnHosts) {
     let url = format!("http://{}:8081", cluster.hosts.address("w1").unwrap());
     let works = || {
         let from_cp1 = format!("timeout 3 /opt/slipway/bin/wget -q -O - {url}; true");
-        cluster.sh("cp1", &from_cp1) == "web\n" && cluster.fetch("web", "http://web").is_some()
+        cluster.sh("cp1", &from_cp1) == "web\n"
+            && cluster.fetch("web", "http://web.default").is_some()
     };
     eventually("the host port and the service", works);
     cluster.sh("w1", "/opt/slipway/bin/nft flush ruleset");
