@@ -47,6 +47,15 @@ impl From<Error> for Cause {
 }
 
 impl Cause {
+    /// Whether asking again may succeed. A refusal may be one of the login, and repeating that
+    /// could lock its account, so only a server's own trouble counts.
+    pub(crate) fn may_pass(&self) -> bool {
+        match self {
+            Self::Refused(status) => ["408", "429", "5"].iter().any(|it| status.starts_with(it)),
+            _ => !self.verdict().1,
+        }
+    }
+
     /// The id, whether any other client would fare the same, and the fix.
     fn verdict(&self) -> (&'static str, bool, &'static str) {
         match self {

@@ -2,6 +2,7 @@
 
 pub(crate) mod challenge;
 mod registry;
+mod setback;
 mod token;
 mod transport;
 mod upload;

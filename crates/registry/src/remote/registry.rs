@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use reqwest::{Method, StatusCode, Url};
 use slipway_finding::Secret;
@@ -10,6 +10,7 @@ use slipway_net::Obstacle;
 use tokio::sync::OnceCell;
 
 use super::challenge::Challenge;
+use super::setback::Setback;
 use super::token;
 use super::transport::{Answer, Call, Transport};
 use crate::Cause;
@@ -25,7 +26,8 @@ pub(super) struct Scope {
 pub(crate) struct Registry {
     pub(super) host: String,
     pub(super) transport: Arc<Transport>,
-    greeting: OnceCell<Result<Greeting, Cause>>,
+    greeting: OnceCell<Greeting>,
+    greeting_setback: tokio::sync::Mutex<Setback>,
     sessions: Mutex<HashMap<Scope, Arc<tokio::sync::Mutex<Session>>>>,
     /// The origins of logins that were refused. Trying one again could lock its account.
     refused: Mutex<Vec<String>>,
@@ -41,7 +43,8 @@ struct Greeting {
 struct Session {
     /// Some registries challenge only when a repository is asked for.
     challenge: Option<Challenge>,
-    grant: Option<Result<Grant, Cause>>,
+    grant: Option<Grant>,
+    setback: Setback,
     /// Until an answer has shown that the grant works, requests go one at a time.
     is_proven: bool,
 }
@@ -57,8 +60,8 @@ pub(super) struct Grant {
 
 impl Registry {
     pub(crate) fn new(host: &str, transport: Arc<Transport>) -> Self {
-        let (sessions, refused) = Default::default();
-        Self { host: host.to_owned(), transport, greeting: OnceCell::new(), sessions, refused }
+        let (greeting, greeting_setback, sessions, refused) = Default::default();
+        Self { host: host.to_owned(), transport, greeting, greeting_setback, sessions, refused }
     }
 
     pub(super) async fn url(&self, path: &str) -> Result<Url, Cause> {
@@ -97,7 +100,7 @@ impl Registry {
             let challenge = Challenge::of(&answer.response);
             let is_basic = challenge == Some(Challenge::Basic) && grant.header.is_some();
             if challenge.is_some() && !is_basic && std::mem::take(&mut may_renew) {
-                *session = Session { challenge, grant: None, is_proven: false };
+                *session = Session { challenge, ..Session::default() };
                 continue;
             }
             let cause = match grant.origin {
@@ -106,7 +109,8 @@ impl Registry {
                 Some(origin) => Cause::WrongLogin(origin),
             };
             if !was_proven {
-                session.grant = Some(Err(cause.clone()));
+                session.grant = None;
+                session.setback.note(cause.clone(), Duration::ZERO);
             }
             return Err(cause);
         }
@@ -142,20 +146,22 @@ impl Registry {
     }
 
     async fn current_grant(&self, scope: &Scope, session: &mut Session) -> Result<Grant, Cause> {
-        match &session.grant {
-            Some(Ok(Grant { expires: Some(end), .. })) if *end <= Instant::now() => {}
-            Some(grant) => return grant.clone(),
-            None => {}
+        let is_current = |grant: &&Grant| grant.expires.is_none_or(|end| end > Instant::now());
+        if let Some(grant) = session.grant.as_ref().filter(is_current) {
+            return Ok(grant.clone());
         }
         let Some(challenge) =
             session.challenge.as_ref().or(self.greeting().await?.challenge.as_ref())
         else {
-            return Ok(Grant::default());
+            return session.setback.unless_standing(async { Ok(Grant::default()) }).await;
         };
         let actions = if scope.writes { "pull,push" } else { "pull" };
         let wanted = format!("repository:{}:{actions}", scope.repository);
         let name = format!("{}/{}", self.host, scope.repository);
-        session.grant.insert(self.authorise(challenge, &name, &[&wanted]).await).clone()
+        let scopes = [wanted.as_str()];
+        let grant =
+            session.setback.unless_standing(self.authorise(challenge, &name, &scopes)).await?;
+        Ok(session.grant.insert(grant).clone())
     }
 
     async fn authorise(&self, to: &Challenge, name: &str, scopes: &[&str]) -> Result<Grant, Cause> {
@@ -204,7 +210,8 @@ impl Registry {
             }
             outcome => outcome,
         };
-        self.greeting.get_or_init(greet).await.as_ref().map_err(Cause::clone)
+        let attempt = async || self.greeting_setback.lock().await.unless_standing(greet()).await;
+        self.greeting.get_or_try_init(attempt).await
     }
 
     async fn greet(&self, scheme: &str) -> Result<Greeting, Cause> {
@@ -219,6 +226,60 @@ impl Registry {
                 challenge: Challenge::of(&answer.response).map(Challenge::unscoped),
             }),
             _ => Err(answer.refusal()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use crate::{Access, Client};
+
+    /// A registry that answers the first request for `failing` with 503, and has no image.
+    fn serve(failing: &'static str) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let host = listener.local_addr().unwrap().to_string();
+        let challenge = format!("401 No\r\nwww-authenticate: Bearer realm=\"http://{host}/token\"");
+        let mut has_failed = false;
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let mut reader = BufReader::new(&stream);
+                let is_plain = reader.fill_buf().unwrap().starts_with(b"GET");
+                let lines = reader.lines().take(if is_plain { 100 } else { 0 });
+                let request: String =
+                    lines.map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
+                let status = match request.strip_prefix("GET ").unwrap_or_default() {
+                    // So long a pause is not waited for, which keeps the test quick.
+                    path if path.starts_with(failing)
+                        && !std::mem::replace(&mut has_failed, true) =>
+                    {
+                        "503 Busy\r\nretry-after: 3600"
+                    }
+                    path if path.starts_with("/token") => "200 OK",
+                    path if path.contains("Bearer t") => "404 Not Found",
+                    _ => &challenge,
+                };
+                let _ = write!(
+                    stream,
+                    "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 13\r\n\r\n{{\"token\":\"t\"}}"
+                );
+            }
+        });
+        host
+    }
+
+    #[tokio::test]
+    async fn a_passing_failure_of_the_greeting_or_the_token_service_is_not_kept() {
+        for failing in ["/v2/ ", "/token"] {
+            let mut access = Access::default();
+            access.route.trust.insecure = true;
+            let client = Client::new(&access).unwrap();
+            let image = format!("{}/app:1", serve(failing)).parse().unwrap();
+            let error = async || client.find(&image).await.err().unwrap().to_string();
+            let errors = [error().await, error().await];
+            assert!(errors[0].contains("503") && errors[1].contains("does not have"), "{errors:?}");
         }
     }
 }
