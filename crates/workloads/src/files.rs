@@ -6,7 +6,6 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use serde_json::Value;
 
 use crate::survey::{Origin, Survey};
 
@@ -90,16 +89,7 @@ impl Survey {
         }
         let mut first_line = 1;
         for document in documents(&text) {
-            let origin = Origin { source, text: document, first_line };
-            match parse(document) {
-                Ok(Value::String(_)) => {
-                    self.unread(source, &format!("line {first_line} starts no object"))
-                }
-                Ok(object) => self.add_object(&object, origin),
-                Err(line) => {
-                    self.unread(source, &format!("line {} is not valid YAML", first_line + line))
-                }
-            }
+            self.add_document(Origin { source, text: document, first_line });
             first_line += memchr::memchr_iter(b'\n', document.as_bytes()).count();
         }
     }
@@ -125,24 +115,6 @@ fn documents(text: &str) -> Vec<&str> {
     ends.push(text.len());
     let mut start = 0;
     ends.into_iter().map(|end| &text[std::mem::replace(&mut start, end)..end]).collect()
-}
-
-/// The error is the line at fault, counted from 0.
-fn parse(document: &str) -> Result<Value, usize> {
-    if let Ok(json) = serde_json::from_str(document) {
-        return Ok(json);
-    }
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        strict_indentation: false,
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        budget: serde_saphyr::budget! { max_nodes: 5_000_000, max_events: 10_000_000, max_depth: 128 },
-    };
-    let parsed = serde_saphyr::from_str_multiple_with_options(document, options);
-    let line = |error: serde_saphyr::Error| {
-        error.location().map_or(0, |at| at.line().saturating_sub(1) as usize)
-    };
-    parsed.map(|all: Vec<Value>| all.into_iter().next().unwrap_or_default()).map_err(line)
 }
 
 /// The rules of a catalog's `.indexignore` files, which are written like `.gitignore`.

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod check;
+mod document;
 mod files;
 mod live;
 mod mentions;
