@@ -24,10 +24,23 @@ impl Redactor {
     }
 
     pub fn clean(&self, line: &str) -> String {
-        let start = PULL_SECRET_STARTS.iter().filter_map(|start| line.find(start)).min();
-        let line = start.map_or(line.to_owned(), |start| format!("{}[secret]", &line[..start]));
+        let line = without_pull_secret(line);
         self.0.iter().fold(redact(&line), |line, secret| line.replace(secret.expose(), "[secret]"))
     }
+}
+
+/// A pull secret may be cut short or malformed, so the rest of its line goes with it, unless that
+/// is plainly the reason why it was refused.
+fn without_pull_secret(line: &str) -> String {
+    let Some(start) = PULL_SECRET_STARTS.iter().filter_map(|start| line.find(start)).min() else {
+        return line.to_owned();
+    };
+    let ends = ["}\": ", "}\\\": ", "}': "];
+    let end = ends.iter().filter_map(|end| line[start..].rfind(end)).max();
+    let reason = end
+        .map(|at| &line[start + at..])
+        .filter(|it| !it.contains("auth\\") && !it.contains("auth\""));
+    format!("{}[secret]{}", &line[..start], reason.unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -42,6 +55,10 @@ mod tests {
         assert_eq!(
             redactor.clean(r#"Invalid value: "{\"auths\":{\"q\":1}}""#),
             r#"Invalid value: "{[secret]"#
+        );
+        assert_eq!(
+            redactor.clean(r#"Invalid value: "{\"auths\":{\"q\":1}}": illegal base64"#),
+            r#"Invalid value: "{[secret]}": illegal base64"#
         );
     }
 }

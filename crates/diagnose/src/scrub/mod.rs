@@ -1,15 +1,33 @@
-//! Taking secrets out of text by what they look like, line by line.
+//! Taking secrets out of text, line by line and in linear time.
+//!
+//! `pairs` finds a value by the name beside it, `blocks` by a name on an earlier line, `commands`
+//! by its place in a command, and `shapes` by its own form. Each gives ranges of the line.
 
-mod inline;
+mod blocks;
+mod commands;
+mod looks;
+mod names;
+mod pairs;
+mod shapes;
+#[cfg(test)]
+mod tests;
+mod values;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use slipway_finding::Redactor;
 
-use self::inline::{HIDDEN, SECRET_NAME};
+use self::blocks::Blocks;
+use self::commands::Command;
 use crate::fixed;
 
+const HIDDEN: &str = "[secret]";
+/// Ignition has base64 inside base64.
+const MAX_ENCODINGS: usize = 3;
+/// A line that speaks of a secret counts for itself and the next two, as a table's heading does.
+const LINES_NEAR_A_NAME: usize = 3;
 /// The longest key that is in use has about a hundred.
 const MAX_KEY_LINES: usize = 200;
 
@@ -20,45 +38,30 @@ static KEY_START: LazyLock<Regex> =
 static ENCODED_END: LazyLock<Regex> =
     LazyLock::new(|| fixed(r#"(?:^|[ \t"])([A-Za-z0-9+/]+={0,2})(?:\\n)?[",\s]*$"#));
 
-static BLOCK_START: LazyLock<Regex> = LazyLock::new(|| {
-    fixed(&format!(
-        r#"(?i)^[ -]*(?:"?(data|stringData)"?: *\{{?|[a-z0-9_.-]*(?:{SECRET_NAME}): *(?:[|>][-+]?|['"][^'"]*))\s*$"#
-    ))
-});
-
-static SECRET_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    fixed(&format!(r#"(?i)^[ -]*"?name"?: *"?[a-z0-9_.-]*(?:{SECRET_NAME}|_key)"?,?\s*$"#))
-});
-
 static JOURNAL_HEADER: LazyLock<Regex> =
     LazyLock::new(|| fixed(r"^[A-Z][a-z]{2} +[0-9]{1,2} [0-9:.]{8,15} [^ ]+ [^ :]+: "));
 
-/// A flag in a list of arguments, and kubeadm's words before its key.
-static NAME_ALONE: LazyLock<Regex> = LazyLock::new(|| {
-    fixed(&format!(r#"(?i)^[ -]*"?--[a-z-]*(?:{SECRET_NAME})"?,?\s*$|Using certificate key:\s*$"#))
-});
+/// One argument of a command that is written as a list in YAML or JSON.
+static LIST_ITEM: LazyLock<Regex> =
+    LazyLock::new(|| fixed(r#"^\s*(?:- +[^\s]*[^\s:]|u?["'][^\s]*["'],?)\s*$"#));
 
-static FIELD: LazyLock<Regex> =
-    LazyLock::new(|| fixed(r#"^([ -]*"?([^ ":]+)"?: *)"?(.*?)"?(,?)\s*$"#));
+/// A shell's trace or prompt, or a command that sudo, systemd or Ansible quotes.
+static COMMAND_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    fixed(
+        r#"(?:^|[\]:] |msg=")(?:\++|\$) [a-z/.]|COMMAND=|ExecStart|_raw_params=|["']cmd["']: |(?i-u:running|command|executing):? "#,
+    )
+});
 
 #[derive(Default)]
 pub(crate) struct Scrubber {
     known: Redactor,
     key_lines_left: usize,
     is_in_certificate: bool,
-    /// The line before named a variable that holds a secret.
-    hides_value: bool,
-    /// And this one is the secret itself.
-    hides_next: bool,
-    block: Option<Block>,
-}
-
-/// What is indented under a key.
-#[derive(Clone, Copy)]
-struct Block {
-    indent: usize,
-    /// A Secret's `data` comes before its `kind`, so it is known only by its base64 values.
-    hides_all: bool,
+    lines_near_a_name: usize,
+    /// The last line ended with a backslash.
+    is_continued: bool,
+    blocks: Blocks,
+    command: Command,
 }
 
 /// `text` without the `known` secrets, or anything else that looks like one.
@@ -76,17 +79,44 @@ impl Scrubber {
         let line = crate::scan::text::without_colours(line);
         // A journal's header would hide how the rest is indented.
         let (header, body) = line.split_at(JOURNAL_HEADER.find(&line).map_or(0, |it| it.end()));
-        let follows_name = std::mem::replace(&mut self.hides_next, NAME_ALONE.is_match(body));
-        let hidden = match body.trim_start_matches([' ', '-', '\t']).len() {
-            length @ 1.. if follows_name => {
-                Some(format!("{}{HIDDEN}", &body[..body.len() - length]))
+        let (mut clean, mut done) = (header.to_owned(), None);
+        for secret in self.secrets(body, MAX_ENCODINGS) {
+            if done.is_none_or(|done| secret.start > done) {
+                clean.extend([&body[done.unwrap_or(0)..secret.start], HIDDEN]);
             }
-            _ => self.in_key(body).or_else(|| self.in_structure(body)),
-        };
-        self.known.clean(&format!("{header}{}", inline::scrub(hidden.as_deref().unwrap_or(body))))
+            done = done.max(Some(secret.end));
+        }
+        clean.push_str(&body[done.unwrap_or(0)..]);
+        self.known.clean(&clean)
     }
 
-    fn in_key(&mut self, line: &str) -> Option<String> {
+    /// In the order of their starts. They may overlap.
+    fn secrets(&mut self, line: &str, encodings: usize) -> Vec<Range<usize>> {
+        let mut secrets = Vec::from_iter(self.in_key(line));
+        secrets.extend(self.blocks.find(line));
+        shapes::find(line, encodings, &mut secrets);
+
+        let was_continued =
+            std::mem::replace(&mut self.is_continued, line.trim_end().ends_with('\\'));
+        if self.is_continued && !was_continued {
+            self.command = Command::default();
+        }
+        let is_continued = was_continued || self.is_continued || LIST_ITEM.is_match(line);
+        self.command.find(line, is_continued, &mut secrets);
+
+        self.lines_near_a_name = match pairs::find(line, &mut secrets) {
+            true => LINES_NEAR_A_NAME,
+            false => self.lines_near_a_name.saturating_sub(1),
+        };
+        if (self.lines_near_a_name > 0 || COMMAND_LINE.is_match(line)) && !self.is_in_certificate {
+            shapes::find_random(line, &mut secrets);
+        }
+        secrets.retain(|it| !it.is_empty());
+        secrets.sort_by_key(|it| it.start);
+        secrets
+    }
+
+    fn in_key(&mut self, line: &str) -> Option<Range<usize>> {
         if let Some(marker) = line.rfind("-----BEGIN ").max(line.rfind("-----END ")) {
             self.key_lines_left =
                 if KEY_START.is_match_at(line, marker) { MAX_KEY_LINES } else { 0 };
@@ -98,70 +128,15 @@ impl Scrubber {
         // The start of a key may have been cut off with the start of its log.
         let may_be_key = !self.is_in_certificate
             && (64..=80).contains(&last_word.len())
-            && inline::is_mixed(last_word);
+            && looks::is_mixed(last_word);
         let body = (self.key_lines_left > 0 || may_be_key)
             .then(|| ENCODED_END.captures(line)?.get(1))
             .flatten()?;
         self.key_lines_left = self.key_lines_left.max(2);
-        Some(format!("{}{HIDDEN}{}", &line[..body.start()], &line[body.end()..]))
-    }
-
-    fn in_structure(&mut self, line: &str) -> Option<String> {
-        let indent = line.len() - line.trim_start_matches([' ', '-']).len();
-        self.block = self.block.filter(|block| indent > block.indent || line.trim().is_empty());
-        let hides_value = std::mem::replace(&mut self.hides_value, SECRET_VARIABLE.is_match(line));
-        let hide = |field: regex::Captures<'_>| format!("{}\"{HIDDEN}\"{}", &field[1], &field[4]);
-        match self.block {
-            Some(Block { hides_all: true, indent }) if !line.trim().is_empty() => {
-                Some(format!("{:indent$}  {HIDDEN}", ""))
-            }
-            Some(_)
-                if let Some(field) =
-                    FIELD.captures(line).filter(|it| inline::is_base64(&it[3])) =>
-            {
-                Some(hide(field))
-            }
-            _ if hides_value
-                && let Some(field) = FIELD.captures(line).filter(|it| &it[2] == "value") =>
-            {
-                self.block = Some(Block { indent, hides_all: true });
-                Some(hide(field))
-            }
-            _ => {
-                let start =
-                    BLOCK_START.is_match(line).then(|| BLOCK_START.captures(line)).flatten();
-                let block = start.map(|it| Block {
-                    indent,
-                    hides_all: it.get(1).is_none_or(|key| key.as_str() != "data"),
-                });
-                self.block = block.or(self.block);
-                None
-            }
-        }
+        Some(body.range())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_a_diagnosis_needs_stays() {
-        let lines = [
-            "failed to get token: unauthorized: authentication required",
-            "pullSecret: Invalid value: \"\": unexpected end of JSON input",
-            "--token-file=/etc/tokens secret \"pull\" not found secretName: pull",
-            "\"automountServiceAccountToken\": true,",
-            "image@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef",
-            "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef",
-            "Permission denied (publickey,password).",
-            "invalid username/password: unauthorized: no valid credentials: AccessDenied",
-            "pulling docker://r.test:5000/a@sha256:01 and https://r.test/a:b@c",
-            "data:",
-            "  publish: External",
-            "failed to sync secret=\"kube-system/pull\" Basic auth is off",
-        ];
-        let mut scrubber = Scrubber::default();
-        assert_eq!(lines.map(|line| scrubber.line(line)), lines);
-    }
+fn has_secret(line: &str, encodings: usize) -> bool {
+    !Scrubber::default().secrets(line, encodings).is_empty()
 }

@@ -159,6 +159,8 @@ fn a_redacted_bundle_has_none_of_the_secrets_planted_in_it_and_still_its_cause()
         "- --password\n- PLANTED\nUsing certificate key:\nPLANTED\nCookie: a=PLANTED\ncurl -u a:PLANTED x\nipmitool -U a -P PLANTED".into(),
         "via http://me:a/PLANTED@proxy.test:3128 or HTTP_PROXY=me:PLANTED@proxy.test".into(),
         "Mar 04 05:06:07 w1 sh[1]: stringData:\nMar 04 05:06:07 w1 sh[1]:   a: PLANTED".into(),
+        "&Container{Env:[]EnvVar{EnvVar{Name:DB_PASSWORD,Value:PLANTED,},},}\n['mysql', '-pPLANTED']".into(),
+        "token: the server refused it".into(),
         "no name tells that PLANTEDofTheConfig is one".into(),
         SWAP.into(),
     ];
@@ -184,6 +186,7 @@ fn a_redacted_bundle_has_none_of_the_secrets_planted_in_it_and_still_its_cause()
         .collect();
     assert_eq!(leaks, [""; 0]);
     assert!(all.contains("next: 1") && all.contains("b/core: it is not text"), "{all}");
+    assert!(all.contains("token: the server refused it"), "{all}");
     assert_eq!(answer(&dir, "theirs-redacted.tar.gz")["cause"]["id"], "node.swap-enabled");
     assert!(slipway(&dir, "gather --redact theirs.tar.gz").stderr.contains("already exists"));
 }
