@@ -10,6 +10,7 @@ use slipway_finding::Redactor;
 
 use crate::input::{Visitor, Walk, names};
 use crate::scrub::Scrubber;
+use crate::workloads::LogFilter;
 use crate::{Analyzer, Error};
 
 /// The index's first line. It names the version of the layout.
@@ -24,6 +25,8 @@ pub struct Spool {
     files: Vec<(String, u64)>,
     secrets: Redactor,
     scrubber: Scrubber,
+    /// Set for what is gathered from a cluster's machines.
+    workloads: Option<LogFilter>,
     line: Vec<u8>,
 }
 
@@ -36,14 +39,21 @@ impl Spool {
             files: Vec::new(),
             secrets: secrets.clone(),
             scrubber: Scrubber::default(),
+            workloads: None,
             line: Vec::new(),
         })
+    }
+
+    /// For a machine's logs, from which users' workloads are left out as well.
+    pub fn of_machine(secrets: &Redactor) -> Result<Self, Error> {
+        Ok(Self { workloads: Some(LogFilter::default()), ..Self::new(secrets)? })
     }
 
     /// What is written from now on goes into this file. The name may come from anywhere.
     pub fn begin(&mut self, name: &str) -> io::Result<()> {
         self.flush()?;
         self.scrubber = Scrubber::knowing(self.secrets.clone());
+        self.workloads = self.workloads.take().map(|_| LogFilter::default());
         let name =
             self.secrets.clean(crate::head(name, MAX_NAME_BYTES)).replace(char::is_control, "_");
         let parts: Vec<_> =
@@ -63,7 +73,9 @@ impl Spool {
 
     fn end_line(&mut self, end: &str) -> io::Result<()> {
         let cut = if self.line.len() == MAX_LINE_BYTES { " [cut at 16 MiB]" } else { "" };
-        let clean = self.scrubber.line(&String::from_utf8_lossy(&self.line)) + cut + end;
+        let line = String::from_utf8_lossy(&self.line);
+        let filtered = self.workloads.as_mut().map(|filter| filter.line(&line));
+        let clean = self.scrubber.line(filtered.as_deref().unwrap_or(&line)) + cut + end;
         self.line.clear();
         let Some((_, size)) = self.files.last_mut() else { return Ok(()) };
         self.file.write_all(clean.as_bytes())?;

@@ -14,6 +14,7 @@ mod judge;
 mod scan;
 mod scrub;
 mod verdict;
+pub mod workloads;
 
 pub use analyzer::Analyzer;
 pub use bundle::{Bundle, Spool, redact_bundle};

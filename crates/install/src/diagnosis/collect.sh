@@ -48,7 +48,14 @@ machine() {
 
 containers() {
   timeout 20 crictl ps --all --quiet 2>/dev/null | head -n 300 | while read -r id; do
-    name=$(timeout 20 crictl ps --all --verbose --id "$id" 2>/dev/null | sed -n 's/^Name: //p' | head -n 1)
+    about=$(timeout 20 crictl ps --all --verbose --id "$id" 2>/dev/null)
+    name=$(echo "$about" | sed -n 's/^Name: //p' | head -n 1)
+    namespace=$(echo "$about" | sed -n 's/^[[:space:]]*io.kubernetes.pod.namespace -> //p' | head -n 1)
+    # A master may run users' workloads, whose logs and variables hold secrets of any form.
+    case $role/$namespace in
+      bootstrap/* | */kube-system | */openshift-* | */) ;;
+      *) continue ;;
+    esac
     put own "containers/$name-$id.log" crictl logs --tail=20000 "$id" </dev/null
     put own "containers/$name-$id.inspect" crictl inspect "$id" </dev/null
   done

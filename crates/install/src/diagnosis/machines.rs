@@ -109,7 +109,7 @@ async fn of_host(
     own: &str,
     secrets: &Redactor,
 ) -> Result<Bundle, Failure> {
-    let mut spool = Spool::new(secrets)?;
+    let mut spool = Spool::of_machine(secrets)?;
     let problem = match connection {
         Ok(connection) => {
             let mark = format!("slipway-{}{}", random_suffix()?, random_suffix()?);

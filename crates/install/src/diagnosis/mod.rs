@@ -5,6 +5,7 @@ mod machines;
 mod nodes;
 mod reach;
 pub(crate) mod resources;
+mod workloads;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;

@@ -41,7 +41,7 @@ pub(super) async fn collect(
 }
 
 async fn of_node(agents: Agents<'_>, node: &Node, secrets: &Redactor) -> Result<Bundle, Failure> {
-    let (name, mut spool) = (&node.name, Spool::new(secrets)?);
+    let (name, mut spool) = (&node.name, Spool::of_machine(secrets)?);
     let gathered = match tokio::time::timeout(NODE_LIMIT, agents.gather(name)).await {
         _ if !agents.0.is_up(name) => Err(agents.why_down(name).to_string()),
         Ok(answer) => answer.map_err(|error| error_chain(&error)),

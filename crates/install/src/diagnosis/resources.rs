@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 use slipway_cluster::Client;
 use slipway_diagnose::{Bundle, Spool};
 use slipway_finding::{Redactor, error_chain};
 use tokio::time::timeout;
 
 use super::unspooled;
+use super::workloads::leave_out_private_parts;
 use crate::Failure;
 
 const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(5);
@@ -69,7 +70,7 @@ pub(super) async fn collect(
         match list {
             Ok(mut items) => {
                 items.retain(|it| it["lastTimestamp"].as_str().is_none_or(|time| time > since));
-                items.iter_mut().filter(|_| *name == "pods").for_each(drop_users_settings);
+                items.iter_mut().for_each(leave_out_private_parts);
                 let list = json!({"apiVersion": "v1", "items": items, "kind": "List"});
                 spool
                     .add(&format!("resources/{name}.json"), &format!("{list:#}\n"))
@@ -79,26 +80,6 @@ pub(super) async fn collect(
         }
     }
     Ok(Bundle { spools: vec![spool], gaps })
-}
-
-/// An application's variables, arguments and annotations hold secrets of any name and form.
-fn drop_users_settings(pod: &mut Value) {
-    const KEPT: [&str; 6] =
-        ["name", "image", "imagePullPolicy", "resources", "ports", "volumeMounts"];
-
-    let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
-    if namespace == "kube-system" || namespace.starts_with("openshift-") {
-        return;
-    }
-    if let Some(metadata) = pod.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("annotations");
-    }
-    for kind in ["containers", "initContainers", "ephemeralContainers"] {
-        let containers = pod.pointer_mut(&format!("/spec/{kind}")).and_then(Value::as_array_mut);
-        for container in containers.into_iter().flatten().filter_map(Value::as_object_mut) {
-            container.retain(|field, _| KEPT.contains(&field.as_str()));
-        }
-    }
 }
 
 async fn within<T>(
