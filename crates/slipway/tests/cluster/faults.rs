@@ -113,9 +113,19 @@ fn faults_on_a_node_are_named() {
     cluster.create();
     assert_eq!(cluster.json("analyze")["cause"], Value::Null);
 
-    let mut pod = cluster.web_pod("shop", "nowhere");
+    let mut pod = cluster.web_pod("shop", "master-0");
+    let ending = ["sh", "-c", "echo hunter2 >/dev/termination-log"];
+    pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    pod["spec"]["initContainers"] =
+        json!([{"name": "init", "image": cluster.busybox(), "command": ending}]);
+    pod["spec"]["containers"][0]["readinessProbe"] =
+        json!({"exec": {"command": ["sh", "-c", "echo hunter2; sleep 5"]}, "periodSeconds": 1});
     pod["spec"]["containers"][0]["env"] = json!([{"name": "DSN", "value": "app/hunter2"}]);
     cluster.apply(&pod);
+    eventually("the probe's event", || {
+        let events = cluster.command(&["kubectl", "get", "events"]).run(PATIENCE).unwrap();
+        events.contains("Readiness probe")
+    });
     cluster.power_off("worker-0");
     let failed = cluster.names(WAIT, "node.down", "worker-0");
     let all = Command::new("tar")
@@ -130,6 +140,7 @@ fn faults_on_a_node_are_named() {
         "nodes/master-0/network/ip-route.txt",
         "resources/events.json",
         r#""name": "shop""#,
+        "Readiness probe",
     ] {
         assert!(all.contains(name), "{name}");
     }
