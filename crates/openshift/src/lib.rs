@@ -6,6 +6,7 @@
 
 mod addresses;
 mod log;
+mod originals;
 mod progress;
 mod record;
 mod run;
@@ -16,4 +17,4 @@ pub use addresses::Addresses;
 pub use log::FILE as LOG_FILE;
 pub use record::{Infrastructure, Pinned, Record};
 pub use run::{Ended, Exit, Run, handles_signals};
-pub use workshop::{Given, Workshop};
+pub use workshop::{Given, MANIFESTS_MARKER, Workshop};

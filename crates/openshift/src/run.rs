@@ -236,6 +236,13 @@ impl Watch<'_> {
             (_, Level::Info) if message.starts_with("Consuming") && message.contains("Config") => {
                 events.debug(message)
             }
+            // This stage leaves the user's files in place, and the next one reads them.
+            (_, Level::Warning)
+                if self.run.words == ["create", "manifests"]
+                    && message.trim_start().starts_with("Discarding the") =>
+            {
+                events.debug(message)
+            }
             (_, Level::Info) => events.info(message),
             (_, Level::Warning) => events.finding(Finding::warn("installer.warning", message)),
             (_, Level::Error) => {

@@ -32,6 +32,8 @@ const INPUT_ENDINGS: [&str; 5] = [".ign", ".tfstate", ".tfvars", ".tfvars.json",
 /// The installer consumes these, as it does the config, but the user's copy stays.
 const KEPT: [&str; 3] =
     ["agent-config.yaml", "image-based-config.yaml", "image-based-installation-config.yaml"];
+/// Only an installer writes these, though it may have been the stock one.
+const NEVER_THE_USERS: [&str; 3] = [METADATA, STATE, "auth/kubeadmin-password"];
 /// Programs and data that the installer unpacks for itself while it runs.
 const SCRATCH: [&str; 4] = ["terraform", "bin", "cluster-api/bin", ".clusterapi_output/etcd"];
 /// A larger file is a boot image, which is linked and not copied.
@@ -41,8 +43,8 @@ const MAX_FILES: usize = 20_000;
 pub(crate) struct Folders<'a> {
     pub(crate) outer: &'a Path,
     pub(crate) inner: &'a Path,
-    /// Gets a copy of each file that goes in, if those may have to be given back.
-    pub(crate) originals: Option<&'a Path>,
+    /// Holds the last version of each file that the user wrote or edited.
+    pub(crate) originals: &'a Path,
 }
 
 impl Folders<'_> {
@@ -66,7 +68,7 @@ impl Folders<'_> {
         let first = names.take(METADATA);
         for name in first.into_iter().chain(names) {
             let is_new = !synced.contains_key(&name) && !self.outer.join(&name).exists();
-            let agreed = self.sync_file(&name, synced.get(&name))?;
+            let agreed = self.sync_file(&name, synced.get(&name), made.contains(&name))?;
             if agreed.is_none() {
                 made.remove(&name);
             } else if is_new {
@@ -81,19 +83,27 @@ impl Folders<'_> {
     }
 
     /// Returns what is agreed now.
-    fn sync_file(&self, name: &str, agreed: Option<&String>) -> Result<Option<String>, Error> {
+    fn sync_file(
+        &self,
+        name: &str,
+        agreed: Option<&String>,
+        is_made: bool,
+    ) -> Result<Option<String>, Error> {
         let (outer, inner) =
             (fingerprint(&self.outer.join(name))?, fingerprint(&self.inner.join(name))?);
         let is_edited = outer.as_ref() != agreed && (inner.as_ref() == agreed || inner.is_none());
+        let is_changed = outer.as_ref() != agreed && outer != inner;
+        // An earlier slipway kept no copies after the first stage, so one may be missing.
+        let lacks_copy = !is_made && !self.originals.join(name).exists();
+        if outer.is_some() && (is_changed || lacks_copy) && !NEVER_THE_USERS.contains(&name) {
+            copy(self.outer, self.originals, name)?;
+        }
         match (&outer, &inner) {
             _ if outer == inner => Ok(inner),
-            (Some(_), _) if is_edited => {
-                self.originals
-                    .map_or(Ok(()), |originals| copy(self.outer, originals, name).map(drop))?;
-                copy(self.outer, self.inner, name)
-            }
+            (Some(_), _) if is_edited => copy(self.outer, self.inner, name),
             // Without these the cluster could not be found again, so deleting them does not count.
             (None, _) if is_edited && ![METADATA, STATE].contains(&name) => {
+                remove(self.originals, name)?;
                 remove(self.inner, name).map(|()| None)
             }
             (_, Some(_)) => {
@@ -129,24 +139,6 @@ impl Folders<'_> {
         }
         Ok(())
     }
-
-    /// Gives back the files that went in, where the installer has consumed or replaced them.
-    pub(crate) fn give_back(&self, files: &Files) -> Result<(), Error> {
-        let Some(originals) = self.originals else { return Ok(()) };
-        let mut names = BTreeSet::new();
-        list(originals, "", &|_| true, &mut names)?;
-        for name in &names {
-            let (now, original) =
-                (fingerprint(&self.outer.join(name))?, fingerprint(&originals.join(name))?);
-            let is_replaced = now != original
-                && now.as_ref() == files.synced.get(name)
-                && !KEPT.contains(&name.as_str());
-            if now.is_none() || is_replaced {
-                copy(originals, self.outer, name)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 fn is_input(name: &str) -> bool {
@@ -157,7 +149,7 @@ fn is_input(name: &str) -> bool {
         || INPUT_ENDINGS.iter().any(|it| top.ends_with(it))
 }
 
-fn list(
+pub(crate) fn list(
     root: &Path,
     folder: &str,
     wanted: &dyn Fn(&str) -> bool,
@@ -204,7 +196,7 @@ pub(crate) fn fingerprint(path: &Path) -> Result<Option<String>, Error> {
 }
 
 /// Returns the copy's fingerprint, since the installer may still be writing the original.
-fn copy(from: &Path, to: &Path, name: &str) -> Result<Option<String>, Error> {
+pub(crate) fn copy(from: &Path, to: &Path, name: &str) -> Result<Option<String>, Error> {
     let (source, target) = (from.join(name), to.join(name));
     let folder = target.parent().unwrap_or(to);
     create_private_dir(folder)?;
@@ -263,8 +255,8 @@ mod tests {
 
     #[test]
     fn a_file_that_came_out_unrecorded_is_still_the_installers() {
-        let [outer, inner] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let folders = Folders { outer: outer.path(), inner: inner.path(), originals: None };
+        let [outer, inner, kept] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let folders = Folders { outer: outer.path(), inner: inner.path(), originals: kept.path() };
         for name in ["kept", "consumed", "edited"] {
             fs::write(inner.path().join(name), "1").unwrap();
         }
@@ -279,32 +271,47 @@ mod tests {
         assert_eq!(left, ["edited"]);
     }
 
+    #[test]
+    fn a_file_that_an_earlier_slipway_took_in_without_a_copy_gets_one() {
+        let [outer, inner, kept] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let folders = Folders { outer: outer.path(), inner: inner.path(), originals: kept.path() };
+        let mut files = Files::default();
+        fs::write(outer.path().join("mine.ign"), "1").unwrap();
+        folders.sync(&mut files).unwrap();
+        for folder in [&kept, &inner] {
+            fs::remove_file(folder.path().join("mine.ign")).unwrap();
+        }
+        folders.sync(&mut files).unwrap();
+        assert_eq!(Vec::from_iter(folders.consumed(&files).unwrap()), ["mine.ign"]);
+    }
+
     /// Each row is a file's name, and its content outside and inside: before, and after a sync.
-    /// Both had "1" at the sync before, and `-` is no file.
+    /// Both had "1" at the sync before, and `-` is no file. The last word is the copy that is kept.
     #[test]
     fn the_side_that_changed_a_file_wins() {
         for row in [
-            "manifests/a 2 1 2 2",
-            "manifests/a 1 2 2 2",
-            "manifests/a - 1 - -",
-            "manifests/a 1 - - -",
-            "manifests/a 2 - 2 2",
-            "auth/kubeconfig - 2 2 2",
-            "metadata.json - 1 1 1",
-            "agent-config.yaml 1 - 1 -",
+            "manifests/a 2 1 2 2 2",
+            "manifests/a 1 2 2 2 1",
+            "manifests/a - 1 - - -",
+            "manifests/a 1 - - - 1",
+            "manifests/a 2 - 2 2 2",
+            "manifests/a 2 3 3 3 2",
+            "auth/kubeconfig - 2 2 2 1",
+            "metadata.json - 1 1 1 -",
+            "agent-config.yaml 1 - 1 - 1",
         ] {
             let words: Vec<_> = row.split(' ').collect();
-            let [outer, inner] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+            let [outer, inner, kept] = [(); 3].map(|()| tempfile::tempdir().unwrap());
             let (folders, mut synced) = (
-                Folders { outer: outer.path(), inner: inner.path(), originals: None },
+                Folders { outer: outer.path(), inner: inner.path(), originals: kept.path() },
                 Files::default(),
             );
-            let paths = [&outer, &inner].map(|root| root.path().join(words[0]));
+            let paths = [&outer, &inner, &kept].map(|root| root.path().join(words[0]));
             fs::create_dir_all(paths[0].parent().unwrap())
                 .and_then(|()| fs::write(&paths[0], "1"))
                 .unwrap();
             folders.sync(&mut synced).unwrap();
-            for (path, content) in paths.iter().zip(&words[1..]) {
+            for (path, content) in paths.iter().zip(&words[1..3]) {
                 if *content == "-" { fs::remove_file(path) } else { fs::write(path, content) }
                     .unwrap();
             }

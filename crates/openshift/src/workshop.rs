@@ -1,5 +1,6 @@
 //! The installer's private folder, and the record beside it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use slipway_state::{
 };
 
 use crate::record::VERSION;
-use crate::sync::Folders;
+use crate::sync::{Folders, list};
 use crate::{Infrastructure, Record, log, progress};
 
 pub(crate) const CONFIG: &str = "install-config.yaml";
@@ -21,13 +22,18 @@ pub(crate) const METADATA: &str = "metadata.json";
 pub(crate) const STATE: &str = ".openshift_install_state.json";
 /// What finds a cluster, and what logs in to it.
 const IDENTITY: [&str; 3] = [METADATA, "auth/kubeconfig", "auth/kubeadmin-password"];
-const MAX_FILE_BYTES: u64 = 256 << 20;
+/// The installer reads `manifests/` only if this file of its own is there.
+pub const MANIFESTS_MARKER: &str = "manifests/cluster-config.yaml";
+const MANIFEST_FOLDERS: [&str; 3] = ["manifests", "openshift", "cluster-api"];
+const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
+pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
 const LOCK_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone)]
 pub struct Workshop {
     pub(crate) dir: ClusterDir,
     pub(crate) inner: PathBuf,
+    originals: PathBuf,
 }
 
 /// A config, against the one that the cluster was begun with.
@@ -42,7 +48,8 @@ pub enum Given {
 
 impl Workshop {
     pub fn of(dir: &ClusterDir) -> Self {
-        Self { dir: dir.clone(), inner: dir.private().join("openshift") }
+        let [inner, originals] = ["openshift", "originals"].map(|it| dir.private().join(it));
+        Self { dir: dir.clone(), inner, originals }
     }
 
     /// Whether slipway or the stock installer has begun an OpenShift cluster here.
@@ -67,11 +74,12 @@ impl Workshop {
                 && progress::has_bootstrapped(&String::from_utf8_lossy(&log))
     }
 
-    /// The directory's `metadata.json`, or null.
+    /// The directory's `metadata.json`, or null. Other tools' files of that name do not count.
     pub fn metadata(&self) -> Value {
         [self.dir.root(), &self.inner]
             .iter()
-            .find_map(|folder| json_in(&folder.join(METADATA)))
+            .filter_map(|folder| json_in(&folder.join(METADATA)))
+            .find(|it| ["infraID", "clusterID"].iter().any(|key| it.get(key).is_some()))
             .unwrap_or_default()
     }
 
@@ -149,7 +157,7 @@ impl Workshop {
     pub fn commit(&self) -> Result<(), Error> {
         self.update(|record| {
             record.has_results = true;
-            remove_if_present(&self.originals())
+            Ok(())
         })
     }
 
@@ -158,27 +166,85 @@ impl Workshop {
         self.update(|record| if record.is_committed() { Ok(()) } else { self.undo(record) })
     }
 
-    /// Leaves the user's own files, the log, and log bundles.
-    pub fn dismantle(&self) -> Result<(), Error> {
+    /// The manifests in the directory that the installer would leave out of the next stage.
+    pub fn unread_manifests(&self) -> Result<Vec<String>, Error> {
+        let (root, mut names) = (self.dir.root(), BTreeSet::new());
+        let record = self.record()?;
+        if record.is_committed() && root.join(MANIFESTS_MARKER).exists() {
+            return Ok(Vec::new());
+        }
+        for folder in MANIFEST_FOLDERS.iter().filter(|it| root.join(it).is_dir()) {
+            list(root, &format!("{folder}/"), &|_| true, &mut names)?;
+        }
+        names.retain(|name| MANIFEST_ENDINGS.iter().any(|ending| name.ends_with(ending)));
+        if record.is_committed() {
+            // An earlier stage leaves other files behind, and those are no reason to go back a stage.
+            names.retain(|name| {
+                matches!(name.rsplit_once('/'), Some(("manifests" | "openshift", _)))
+                    && !record.files.made.contains(name)
+            });
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// The user's files that the installer has consumed or replaced.
+    pub fn consumed(&self) -> Result<BTreeSet<String>, Error> {
+        self.folders().consumed(&self.record()?.files)
+    }
+
+    /// Puts the user's versions of these files back, and hands them to the installer.
+    pub fn give_back(&self, names: &BTreeSet<String>) -> Result<(), Error> {
+        self.update(|_| self.folders().give_back(names))?;
+        self.sync()
+    }
+
+    /// For a directory that was cleared by other means, such as the stock `destroy cluster`.
+    /// Returns the folder that the user's consumed files were put in, if there were any.
+    pub fn save_files_of_cleared_cluster(&self) -> Result<Option<PathBuf>, Error> {
+        match read_versioned(&self.record_path(), VERSION)?.filter(|it| self.was_cleared(it)) {
+            Some(record) => {
+                let _lock = lock(&self.dir.private())?;
+                self.set_aside_consumed(&record)
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// The ids by which generated files name this cluster. Destroying it removes their sources.
+    pub fn cluster_ids(&self) -> Vec<String> {
+        let metadata = self.metadata();
+        let state = json_in(&self.dir.root().join(STATE)).unwrap_or_default();
+        let identity = &state["*installconfig.ClusterID"];
+        [&metadata["infraID"], &metadata["clusterID"], &identity["InfraID"], &identity["UUID"]]
+            .into_iter()
+            .filter_map(|id| id.as_str().filter(|id| !id.is_empty()).map(str::to_owned))
+            .collect()
+    }
+
+    /// Leaves the user's own files, the log, and log bundles, and gives back what was consumed.
+    /// Returns the folder for those of the user's files that belong to the cluster with these ids.
+    pub fn dismantle(&self, ids: &[String]) -> Result<Option<PathBuf>, Error> {
+        // The user may have edited or deleted files since the installer last ran.
+        self.sync()?;
         // Only slipway's own record says which files are generated.
         let record: Record = read_versioned(&self.record_path(), VERSION)?.unwrap_or_default();
         let is_kept = |name: &str| name.starts_with("log-bundle") || name == "quota.json";
-        let originals = self.originals();
-        let folders = self.folders(Some(&originals));
+        let folders = self.folders();
         folders.remove_made(&record.files, |name| !is_kept(name))?;
-        folders.give_back(&record.files)?;
         let root = self.dir.root();
         IDENTITY.iter().chain(&[STATE]).try_for_each(|name| remove_if_present(&root.join(name)))?;
+        let consumed = folders.consumed(&record.files)?;
+        let (of_cluster, reusable): (BTreeSet<_>, BTreeSet<_>) =
+            consumed.into_iter().partition(|name| folders.belongs_to_cluster(name, ids));
+        let saved = folders.set_aside(&of_cluster)?;
+        folders.give_back(&reusable)?;
         let _ = fs::remove_dir(root.join("auth"));
-        self.dir.remove_private()
+        self.dir.remove_private().map(|()| saved)
     }
 
     pub(crate) fn sync(&self) -> Result<(), Error> {
-        self.update(|record| self.folders(None).claim(&mut record.files))?;
-        self.update(|record| {
-            let originals = Some(self.originals()).filter(|_| !record.is_committed());
-            self.folders(originals.as_deref()).sync(&mut record.files)
-        })
+        self.update(|record| self.folders().claim(&mut record.files))?;
+        self.update(|record| self.folders().sync(&mut record.files))
     }
 
     /// Several commands may run at once, such as two waits, so each change is made under a lock.
@@ -194,13 +260,15 @@ impl Workshop {
         let mut record = match stored.clone().filter(|record| !self.was_cleared(record)) {
             Some(record) => record,
             None => {
+                if let Some(cleared) = &stored {
+                    self.set_aside_consumed(cleared)?;
+                }
                 // Had the cluster not been destroyed after all, this is all that could still do it.
                 let _ = fs::rename(
                     self.inner.join(METADATA),
                     self.dir.private().join("metadata.previous.json"),
                 );
                 remove_if_present(&self.inner)?;
-                remove_if_present(&self.originals())?;
                 self.adopt()
             }
         };
@@ -224,14 +292,19 @@ impl Workshop {
     }
 
     fn undo(&self, record: &mut Record) -> Result<(), Error> {
-        let originals = self.originals();
-        let folders = self.folders(Some(&originals));
+        let folders = self.folders();
         folders.remove_made(&record.files, |_| true)?;
-        folders.give_back(&record.files)?;
+        folders.give_back(&folders.consumed(&record.files)?)?;
         (record.files, record.config, record.release, record.skipped_checks) = Default::default();
-        remove_if_present(&originals)?;
+        remove_if_present(&self.originals)?;
         remove_if_present(&self.inner)?;
         self.furnish()
+    }
+
+    fn set_aside_consumed(&self, record: &Record) -> Result<Option<PathBuf>, Error> {
+        let folders = self.folders();
+        let saved = folders.set_aside(&folders.consumed(&record.files)?)?;
+        remove_if_present(&self.originals).map(|()| saved)
     }
 
     /// The stock `destroy cluster` removes both files, and so does a user who starts over.
@@ -261,12 +334,8 @@ impl Workshop {
         Record { version: VERSION, has_results: has_identity, infrastructure, ..Record::default() }
     }
 
-    fn folders<'a>(&'a self, originals: Option<&'a Path>) -> Folders<'a> {
-        Folders { outer: self.dir.root(), inner: &self.inner, originals }
-    }
-
-    fn originals(&self) -> PathBuf {
-        self.dir.private().join("originals")
+    fn folders(&self) -> Folders<'_> {
+        Folders { outer: self.dir.root(), inner: &self.inner, originals: &self.originals }
     }
 
     fn record_path(&self) -> PathBuf {

@@ -73,6 +73,7 @@ pub(crate) async fn run(
 }
 
 async fn cluster(context: &Context, is_confirmed: bool, limit: Duration) -> Result<bool, Failure> {
+    openshift::save_files_of_cleared_cluster(context)?;
     // With no OpenShift cluster here, a local one may have outlived its directory.
     if is_meant(context).await? && openshift::destroy(context, false, is_confirmed).await? {
         return Ok(true);

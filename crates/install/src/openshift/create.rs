@@ -10,6 +10,8 @@ use slipway_openshift::{Ended, Exit, Given, Infrastructure, Pinned, Record, Work
 use slipway_preflight::Wanted;
 use tokio::time::Instant;
 
+use super::later::save_files_of_cleared_cluster;
+use super::manifests;
 use super::program::{Program, Source};
 use super::session::{Session, has_time};
 use crate::diagnosis::Attempt;
@@ -122,6 +124,7 @@ pub async fn create(
         }
         None => Program::of(context, &pinned, is_fips).await?,
     };
+    save_files_of_cleared_cluster(context)?;
     workshop.begin(config.as_ref().map(|config| (&config.yaml, &config.meaning)))?;
     workshop.update(|record| {
         record.release = Some(pinned);
@@ -135,13 +138,7 @@ pub async fn create(
         "assets",
         format!("Running openshift-install {} {}", outcome.version, words.join(" ")),
     );
-    let ended = match reached {
-        _ if !creation.makes_cluster => {
-            session.run(words, None).await.and_then(|ended| session.judge(words, ended))
-        }
-        Infrastructure::None => make_cluster(&session, timeout).await,
-        _ => session.attach(timeout.map(|it| Instant::now() + it)).await,
-    };
+    let ended = run_stages(context, &session, words, reached, timeout).await;
     let ended =
         ended.and_then(|ended| match workshop.has_state() || reached != Infrastructure::None {
             true => Ok(ended),
@@ -165,6 +162,33 @@ pub async fn create(
     workshop.commit()?;
     outcome.infra_id = workshop.metadata()["infraID"].as_str().map(Into::into);
     Ok(Outcome { kubeconfig: Some(dir.kubeconfig()).filter(|path| path.exists()), ..outcome })
+}
+
+async fn run_stages(
+    context: &Context,
+    session: &Session<'_>,
+    words: &[&str],
+    reached: Infrastructure,
+    timeout: Option<Duration>,
+) -> Result<Ended, Failure> {
+    // The agent and image-based installers read their manifests whenever those were written.
+    let unread = match words[0] == "create" && reached == Infrastructure::None {
+        true => session.workshop.unread_manifests()?,
+        false => Vec::new(),
+    };
+    if !unread.is_empty() {
+        let ended = manifests::generate_around(context, session, &unread).await?;
+        if words == manifests::WORDS {
+            return Ok(ended);
+        }
+    }
+    match reached {
+        _ if words != ["create", "cluster"] => {
+            session.judge(words, session.run(words, None).await?)
+        }
+        Infrastructure::None => make_cluster(session, timeout).await,
+        _ => session.attach(timeout.map(|it| Instant::now() + it)).await,
+    }
 }
 
 async fn make_cluster(session: &Session<'_>, timeout: Option<Duration>) -> Result<Ended, Failure> {

@@ -1,5 +1,6 @@
 //! The commands that need no preflight: waiting, destroying, and asking the installer.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use slipway_config::{Document, FILE_NAME};
@@ -101,6 +102,7 @@ pub async fn destroy(
     if only_bootstrap {
         return session(context, workshop).await?.remove_bootstrap().await.map(|()| true);
     }
+    let ids = workshop.cluster_ids();
     let by_hand =
         "Remove the machines yourself. With --yes this then clears the directory, auth/ included.";
     if workshop.metadata().is_null() {
@@ -124,8 +126,23 @@ pub async fn destroy(
             })?;
         }
     }
-    workshop.dismantle()?;
+    announce_saved_files(context, workshop.dismantle(&ids)?);
     Ok(true)
+}
+
+/// The stock `destroy cluster` gives no file back, so the next `create` or `destroy` does.
+pub fn save_files_of_cleared_cluster(context: &Context) -> Result<(), Failure> {
+    announce_saved_files(context, Workshop::of(&context.dir).save_files_of_cleared_cluster()?);
+    Ok(())
+}
+
+fn announce_saved_files(context: &Context, folder: Option<PathBuf>) {
+    if let Some(folder) = folder {
+        context.events.info(format!(
+            "Files that you wrote or edited for the old cluster are in {}, where no install reads them",
+            folder.display()
+        ));
+    }
 }
 
 /// A command that only prints, or writes a template. Returns its standard output.

@@ -3,6 +3,7 @@
 mod create;
 mod later;
 mod lookout;
+mod manifests;
 mod program;
 mod session;
 
@@ -10,7 +11,7 @@ use slipway_config::{Document, FILE_NAME, Target};
 use slipway_openshift::Workshop;
 
 pub use self::create::{Outcome, create};
-pub use self::later::{destroy, pass_on, wait};
+pub use self::later::{destroy, pass_on, save_files_of_cleared_cluster, wait};
 pub use self::program::extract;
 use crate::request::Request;
 use crate::state::State;

@@ -214,14 +214,15 @@ fn before_any_infrastructure_the_config_can_be_mended_and_in_its_midst_only_dest
     driven.world.write_config();
     driven.set("fail-infrastructure", "4");
     driven.run("create cluster").exits(4);
-    assert_eq!(driven.read("control/consumed"), "mine: true\n".repeat(2));
+    assert_eq!(driven.read("control/consumed"), "mine: true\nmastersSchedulable: true\n".repeat(2));
     assert!(driven.run("create cluster").exits(4).shows("slipway destroy cluster"));
     driven.run("destroy cluster").exits(0);
     driven.run("create cluster").exits(0);
-    assert_eq!(driven.read("control/consumed"), "mine: true\n".repeat(3));
+    assert_eq!(driven.read("control/consumed"), "mine: true\nmastersSchedulable: true\n".repeat(3));
+    let in_two_stages = ["create manifests", "create cluster"];
     assert_eq!(
         driven.calls(),
-        ["create cluster", "create cluster", "destroy cluster", "create cluster"]
+        [&in_two_stages[..], &in_two_stages, &["destroy cluster"], &in_two_stages].concat()
     );
 }
 

@@ -4,7 +4,87 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::Driven;
+use crate::support::{Driven, Ran};
+
+/// Two manifests, an edit of a generated one, and a signing key, in the order that they are read.
+const OWN: [(&str, &str); 4] = [
+    ("manifests/mine.yml", "mine: true\n"),
+    ("manifests/scheduler.yml", "mastersSchedulable: false\n"),
+    ("openshift/chrony.yaml", "chrony: true\n"),
+    ("tls/bound-service-account-signing-key.key", "the only copy\n"),
+];
+
+fn write_own_files(driven: &Driven) {
+    OWN.iter().for_each(|(name, content)| drop(driven.world.user.write(name, content)));
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn files_of_any_stage_reach_the_cluster_and_come_back_with_destroy() {
+    let driven = Driven::new();
+    let user = &driven.world.user;
+    let all = OWN.map(|(_, content)| content);
+    let install_and_destroy = || {
+        driven.set("consumed", "");
+        assert!(!driven.run("create cluster").exits(0).shows("Discarding"));
+        assert_eq!(driven.read("control/consumed"), all.concat());
+        assert!(OWN.iter().all(|(name, _)| !driven.has(name)));
+        driven.run("destroy cluster").exits(0);
+        assert_eq!(OWN.map(|(name, _)| driven.read(name)), all);
+        let unwanted = ["manifests/cluster-config.yaml", "manifests/regretted.yml", "saved-files"];
+        assert!(unwanted.iter().all(|name| !driven.has(name)));
+    };
+    driven.run("create manifests").exits(0);
+    write_own_files(&driven);
+    let regretted = user.write("manifests/regretted.yml", "a: 1\n");
+    driven.run("wait-for bootstrap-complete").exits(0);
+    fs::remove_file(regretted).unwrap();
+    install_and_destroy();
+
+    // The files are now there beforehand: for one step, and then for two.
+    install_and_destroy();
+    driven.run("create manifests").exits(0);
+    install_and_destroy();
+
+    // They come only after the Ignition files were made.
+    OWN.iter().for_each(|(name, _)| fs::remove_file(user.path(name)).unwrap());
+    driven.run("create ignition-configs").exits(0);
+    write_own_files(&driven);
+    install_and_destroy();
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn an_old_clusters_files_are_kept_but_never_reach_the_next_cluster() {
+    let driven = Driven::new();
+    let user = &driven.world.user;
+    driven.run("create manifests").exits(0);
+    let machines = driven.read("openshift/machineset.yaml").replace("worker", "infra");
+    user.write("openshift/infra.yaml", &machines);
+    driven.run("create cluster").exits(0);
+    user.write("auth/kubeconfig", "my contexts");
+    assert!(driven.run("destroy cluster").exits(0).shows("saved-files"));
+    assert_eq!(driven.read("saved-files/openshift/infra.yaml"), machines);
+    assert_eq!(driven.read("saved-files/auth/kubeconfig"), "my contexts");
+    assert!(!driven.has("openshift") && !driven.has("auth"));
+
+    // The user starts over by deleting the state, which leaves a generated set behind.
+    driven.run("create manifests").exits(0);
+    let old = driven.read("openshift/machineset.yaml");
+    fs::remove_file(user.path(".openshift_install_state.json")).unwrap();
+    assert!(driven.run("create manifests").exits(0).shows("an earlier cluster's manifests"));
+    assert_ne!(driven.read("openshift/machineset.yaml"), old);
+
+    // The stock installer destroys the cluster, and gives nothing back.
+    write_own_files(&driven);
+    driven.run("create cluster").exits(0);
+    driven.run(&format!("release extract {} --to bin", driven.release)).exits(0);
+    Ran::of(&mut user.command(user.path("bin/openshift-install"), "destroy cluster")).exits(0);
+    driven.run("destroy cluster").exits(0);
+    for (name, content) in OWN {
+        assert_eq!(driven.read(&format!("saved-files-2/{name}")), content);
+    }
+}
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
@@ -28,6 +108,15 @@ fn destroy_takes_only_the_installers_files_and_an_agent_clusters_login_only_when
             && !driven.has("openshift/gone.yaml")
             && driven.has("agent-config.yaml")
     );
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn destroy_leaves_another_tools_metadata() {
+    let (driven, metadata) = (Driven::new(), r#"{"name": "a module", "dependencies": {}}"#);
+    driven.world.user.write("metadata.json", metadata);
+    assert!(driven.run("destroy cluster --yes").exits(0).shows("holds no cluster"));
+    assert_eq!(driven.read("metadata.json"), metadata);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 # reached, and `hold-STEP` stops it there. It records its calls and what it was given in that folder.
 set -eu
 
-dir=. words=()
+dir=. words=() is_config_new=false
 while (($#)); do
   case $1 in
   --dir) dir=$2 && shift ;;
@@ -42,21 +42,53 @@ load_config() {
   if [[ -e $dir/install-config.yaml ]]; then
     step config
     mv "$dir/install-config.yaml" "$STAND_IN/config"
-    echo "{\"*installconfig.ClusterID\": \"$(</proc/sys/kernel/random/uuid)\"}" >"$state"
+    echo "{\"*installconfig.ClusterID\": {\"InfraID\": \"$(</proc/sys/kernel/random/uuid)\"}}" >"$state"
     log info "Consuming Install Config from target directory"
+    is_config_new=true
+    if [[ -n $(manifests_in openshift) ]]; then
+      log warning "Discarding the Openshift Manifests that was provided in the target directory because its dependencies are dirty and it needs to be regenerated"
+    fi
   elif [[ ! -e $state ]]; then
     log fatal "failed to fetch Install Config: EOF" && exit 1
   fi
 }
 
-identity() {
+infra_id() { cut -d'"' -f6 "$state"; }
+
+manifests_in() { # The installer reads only these endings, and no folder below.
+  find "$dir/$1/" -maxdepth 1 -regex '.*\.\(ya?ml\|json\)' 2>/dev/null | sort
+}
+
+consume() { # The file `consumed` shows what reaches the cluster.
+  for file; do
+    [[ -e $file ]] || continue
+    [[ $file == */cluster-config.yaml ]] || grep -vF "$(infra_id)" "$file" >>"$STAND_IN/consumed" || true
+    rm "$file"
+    rmdir --ignore-fail-on-non-empty "${file%/*}"
+  done
+}
+
+consume_manifests() {
+  mapfile -t files < <(manifests_in "$1")
+  consume "${files[@]}"
+}
+
+# As in the installer's asset store: a new config outdates the manifests beside it, and manifests/
+# counts only with the cluster-config.yaml that the installer wrote.
+load_manifests() {
   load_config
-  cat "$dir"/manifests/* "$dir/agent-config.yaml" >>"$STAND_IN/consumed" 2>/dev/null || true
-  rm -rf "$dir/manifests" "$dir/agent-config.yaml"
+  if ! $is_config_new; then
+    [[ ! -e $dir/manifests/cluster-config.yaml ]] || consume_manifests manifests
+    consume_manifests openshift
+  fi
+  consume "$dir/tls/bound-service-account-signing-key.key"
+}
+
+identity() {
   mkdir -p "$dir/auth"
   echo "kind: Config" >"$dir/auth/kubeconfig"
   printf 'kubeadmin-%s-7' word >"$dir/auth/kubeadmin-password"
-  echo "{\"infraID\": \"$(cut -d'"' -f4 "$state")\", \"gcp\": {}}" >"$dir/metadata.json"
+  echo "{\"infraID\": \"$(infra_id)\", \"gcp\": {}}" >"$dir/metadata.json"
 }
 
 bootstrap() {
@@ -84,17 +116,27 @@ trap 'echo TERM >>"$STAND_IN/signals"; exit 8' TERM
 case ${words[*]} in
 "create manifests")
   load_config
-  mkdir -p "$dir/manifests"
+  mkdir -p "$dir/manifests" "$dir/openshift"
+  infra_id >"$dir/manifests/cluster-config.yaml"
+  echo "name: $(infra_id)-worker" >"$dir/openshift/machineset.yaml"
   echo "mastersSchedulable: true" >"$dir/manifests/scheduler.yml"
   ;;
 "create ignition-configs" | "create single-node-ignition-config")
+  load_manifests
   identity
   cat "$STAND_IN/bootstrap.ign" 2>/dev/null >"$dir/bootstrap.ign" || echo '{}' >"$dir/bootstrap.ign"
   ;;
-"agent create image") identity && rm "$dir/metadata.json" ;;
+"agent create image")
+  load_config
+  consume "$dir/agent-config.yaml"
+  consume_manifests openshift
+  identity
+  rm "$dir/metadata.json"
+  ;;
 "agent create agent-config-template") echo "rendezvousIP:" >"$dir/agent-config.yaml" ;;
 "agent create "*) echo "Usage: agent create [command]" ;;
 "create cluster")
+  load_manifests
   identity
   step checks
   log info "Creating infrastructure resources..."
