@@ -11,9 +11,10 @@ use slipway_finding::Events;
 use slipway_state::Cleanup;
 use tempfile::TempDir;
 
+use crate::blobs::SCRATCH_PREFIX;
 use crate::oci::Descriptor;
 use crate::repository::Meter;
-use crate::{BlobStore, Cause, Error, Image, PullError, Repository};
+use crate::{BlobStore, Cause, Digest, Error, Image, PullError, Repository};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_PACKED_BYTES: u64 = 16 << 30;
@@ -49,7 +50,10 @@ impl LayerCache {
         let entries = [root, BlobStore::under(root).folder()].map(fs::read_dir);
         for entry in entries.into_iter().flatten().flatten().flatten() {
             let age = entry.metadata().and_then(|m| m.modified()).map(|time| time.elapsed());
-            if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
+            // `SLIPWAY_CACHE` may name a folder that the user keeps other things in.
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let is_ours = name.starts_with(SCRATCH_PREFIX) || Digest::from_hex(&name).is_ok();
+            if is_ours && matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
                 let _ = fs::remove_file(entry.path());
             }
         }
@@ -214,6 +218,19 @@ fn is_within(path: &str, folder: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn opening_the_cache_drops_only_its_own_old_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = BlobStore::under(folder.path());
+        fs::create_dir_all(blobs.folder()).unwrap();
+        let paths = [blobs.path(&Digest::of(b"")), folder.path().join("app.tar")];
+        for path in &paths {
+            File::create(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        LayerCache::open(Some(folder.path())).unwrap();
+        assert_eq!(paths.map(|path| path.exists()), [false, true]);
+    }
 
     #[test]
     fn higher_layers_replace_and_delete() {

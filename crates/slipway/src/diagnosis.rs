@@ -1,12 +1,11 @@
 //! `analyze`, `gather`, and `explain` for a cause.
 
-use std::fs::File;
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use slipway_diagnose::{Analyzer, Catalog, redact_bundle};
+use slipway_diagnose::{Analysis, Analyzer, Catalog, redact_bundle};
 use slipway_finding::{Finding, Status};
 use slipway_install::{self as install, Context, Failure, Stage};
 use slipway_state::ClusterDir;
@@ -14,6 +13,7 @@ use slipway_state::ClusterDir;
 use crate::args::{Cli, Machines};
 use crate::commands::{context, system_failure};
 use crate::output::{Output, analysis, explain};
+use crate::overwrite::refuse_other_file;
 use crate::questions;
 
 #[derive(Debug, Args)]
@@ -59,15 +59,9 @@ pub(crate) async fn analyze(args: &Analyze, cli: &Cli, output: &Output) -> Resul
             cli.dir.clone()
         });
     }
-    if let Some(page) = args.html.as_ref().filter(|it| holds_other_than_a_page(it)) {
-        let finding = Finding::fail(
-            "usage",
-            format!("--html would replace {}, which is no web page", page.display()),
-        );
-        return Err(Failure::new(
-            Stage::Usage,
-            finding.fix("Give --html a new name, such as cause.html."),
-        ));
+    // In `analyze --html *.log`, the shell makes the first log the page's name.
+    if let Some(page) = &args.html {
+        refuse_other_file("--html", page, Analysis::HTML_START)?;
     }
     let dir = ClusterDir::at(paths.iter().find(|it| it.is_dir()).unwrap_or(&cli.dir))?;
     let mut analyzer = Analyzer::new(&catalog, install::secrets_in(&dir));
@@ -87,17 +81,6 @@ pub(crate) async fn analyze(args: &Analyze, cli: &Cli, output: &Output) -> Resul
             .map_err(|error| system_failure(&format!("write {}", path.display()), &error))?;
     }
     output.result(&analysis, &analysis::text(&analysis))
-}
-
-/// In `analyze --html *.log`, the shell makes the first log the page's name.
-fn holds_other_than_a_page(path: &Path) -> bool {
-    const START: &[u8] = b"<!doctype html";
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path)
-            .and_then(|it| it.take(START.len() as u64).read_to_end(&mut start))
-            .is_ok()
-        && !START.starts_with(&start.to_ascii_lowercase())
 }
 
 /// A script's input is often a pipe that nobody writes to, so a cluster directory comes first.

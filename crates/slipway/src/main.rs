@@ -10,6 +10,7 @@ mod kubectl;
 mod new_config;
 mod openshift;
 mod output;
+mod overwrite;
 mod preflight;
 mod questions;
 mod release;

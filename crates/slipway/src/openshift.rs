@@ -1,5 +1,6 @@
 //! The commands as they are for an OpenShift release, where its own installer does the work.
 
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,6 +10,7 @@ use slipway_install::openshift::{self, Outcome};
 use slipway_install::{Context, Failure, Milestone, Stage};
 
 use crate::output::Output;
+use crate::overwrite::refuse_other_file;
 
 /// A group of the installer's commands, whose words are handed on.
 #[derive(Debug, Args)]
@@ -75,6 +77,9 @@ pub(crate) async fn group(
     context: &Context,
     output: &Output,
 ) -> Result<(), Failure> {
+    if let Some(file) = &given.output_file {
+        refuse_other_file("--output-file", Path::new(file), "digraph G {")?;
+    }
     let file = given.output_file.iter().flat_map(|file| ["--output-file", file]);
     let words: Vec<_> =
         [name].into_iter().chain(given.words.iter().map(String::as_str)).chain(file).collect();

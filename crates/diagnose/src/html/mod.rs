@@ -13,7 +13,7 @@ const HEAD: &str = r#"<!doctype html>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-"#;
+<title>slipway analyze: "#;
 
 /// Everything from a log or a rule goes through this.
 struct Text<'a>(&'a str);
@@ -30,6 +30,9 @@ impl Display for Text<'_> {
 struct Page<'a>(&'a Analysis);
 
 impl Analysis {
+    /// Every page begins with this, by which `--html` knows an earlier one that it may replace.
+    pub const HTML_START: &str = HEAD;
+
     pub fn html(&self) -> String {
         Page(self).to_string()
     }
@@ -59,7 +62,7 @@ impl Display for Page<'_> {
         let title = cause.as_ref().map_or("no known cause", |it| &it.id);
         writeln!(
             f,
-            "{HEAD}<title>slipway analyze: {}</title>\n<style>\n{}</style>",
+            "{HEAD}{}</title>\n<style>\n{}</style>",
             Text(title),
             include_str!("page.css")
         )?;

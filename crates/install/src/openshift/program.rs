@@ -162,10 +162,24 @@ pub async fn extract(
     .await?;
     published::check_build(&source.payload, architecture)?;
     source.verify(context, &context.skipped_checks).await?;
-    let (cached, target) = (
-        source.extract(context, is_fips).await?,
-        to.join(if is_fips { "openshift-install-fips" } else { "openshift-install" }),
-    );
+    let target = to.join(if is_fips { "openshift-install-fips" } else { "openshift-install" });
+    let is_replaceable = || {
+        target.symlink_metadata().is_err() || Installer::is_copy_of_cached(&target, &context.cache)
+    };
+    // Extracting drops old installers from the cache, and adds this one, so both sets count.
+    let was_replaceable = is_replaceable();
+    let cached = source.extract(context, is_fips).await?;
+    if !was_replaceable && !is_replaceable() {
+        let summary = format!(
+            "{} exists, and is none of the installers in slipway's cache",
+            target.display()
+        );
+        let finding = Finding::fail("release.destination-occupied", summary);
+        return Err(Failure::new(
+            Stage::Other,
+            finding.fix("Move it away, or choose another --to."),
+        ));
+    }
     let write = || {
         fs::create_dir_all(to)?;
         let draft = tempfile::NamedTempFile::new_in(to)?.into_temp_path();

@@ -9,12 +9,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use slipway_finding::{Events, Finding};
-use slipway_registry::{Client, Digest, LayerCache, Reference};
+use slipway_registry::{Client, Digest, Hashing, LayerCache, Reference};
 
 use crate::{Cache, Error, Payload, elf, host_architecture};
 
 const MAX_BYTES: u64 = 4 << 30;
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
+const NAME_START: &str = "openshift-install-";
+const DRAFT_START: &str = ".partial-";
 const USUAL_PATH: &str = "usr/bin/openshift-install";
 /// From here on, only the installer that is linked with RHEL's OpenSSL makes FIPS clusters.
 const FIRST_MINOR_WITH_OWN_FIPS_BUILD: u32 = 16;
@@ -33,6 +35,21 @@ impl Installer<'_> {
         let file = File::open(&path).ok()?;
         let _ = file.set_modified(SystemTime::now());
         Some(path)
+    }
+
+    /// Whether `file` has the bytes of an installer in the cache, so that replacing it loses nothing.
+    pub fn is_copy_of_cached(file: &Path, cache: &Cache) -> bool {
+        let size = |path: &Path| Some(fs::metadata(path).ok().filter(|it| it.is_file())?.len());
+        let digest = |path: &Path| Some(Hashing::new(File::open(path).ok()?).drain().ok()?.0);
+        let Some(length) = size(file) else { return false };
+        let entries = fs::read_dir(cache.installers()).into_iter().flatten().flatten();
+        let mut alike = entries
+            .filter(|entry| is_installer_name(&entry.file_name().to_string_lossy()))
+            .map(|entry| entry.path())
+            .filter(|path| size(path) == Some(length))
+            .peekable();
+        alike.peek().is_some()
+            && digest(file).is_some_and(|it| alike.any(|path| digest(&path).as_ref() == Some(&it)))
     }
 
     /// `payload` must have been read for this machine's architecture, if it has that.
@@ -57,8 +74,8 @@ impl Installer<'_> {
             .create(&folder)
             .map_err(Error::io("create", &folder))?;
         prune(&folder);
-        let mut draft =
-            tempfile::NamedTempFile::new_in(&folder).map_err(Error::io("write to", &folder))?;
+        let mut draft = tempfile::NamedTempFile::with_prefix_in(DRAFT_START, &folder)
+            .map_err(Error::io("write to", &folder))?;
         let _cleanup = slipway_state::Cleanup::of(draft.path());
         let mut keep = |_: &str, size: u64, content: &mut dyn io::Read| {
             if size > MAX_BYTES {
@@ -134,7 +151,7 @@ impl Installer<'_> {
         let key = Digest::of(
             format!("{} {} {}", self.release, host_architecture(), self.is_fips).as_bytes(),
         );
-        cache.installers().join(format!("openshift-install-{}", &key.hex()[..32]))
+        cache.installers().join(format!("{NAME_START}{}", &key.hex()[..32]))
     }
 }
 
@@ -150,11 +167,20 @@ async fn sign_again(program: &Path) -> io::Result<()> {
     }
 }
 
+fn is_installer_name(name: &str) -> bool {
+    let key = name.strip_prefix(NAME_START);
+    key.is_some_and(|key| key.len() == 32 && key.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
 /// An installer is most of a gigabyte, and can be extracted again. So can a killed run's draft.
+/// Other files stay, since `SLIPWAY_CACHE` may name a folder that the user keeps things in.
 fn prune(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let is_draft = entry.file_name().as_encoded_bytes().starts_with(b".");
-        let limit = if is_draft { Duration::from_secs(24 * 3600) } else { KEPT_FOR };
+        let limit = match entry.file_name().to_string_lossy() {
+            name if is_installer_name(&name) => KEPT_FOR,
+            name if name.starts_with(DRAFT_START) => Duration::from_secs(24 * 3600),
+            _ => continue,
+        };
         if entry
             .metadata()
             .and_then(|it| it.modified())
@@ -162,5 +188,23 @@ fn prune(folder: &Path) {
         {
             let _ = fs::remove_file(entry.path());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pruning_takes_only_slipways_own_old_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let installer = format!("{NAME_START}{}", "4f".repeat(16));
+        let names = [&installer, ".partial-x1", "openshift-install-4.12", ".notes"];
+        for name in names {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        prune(folder.path());
+        assert_eq!(names.map(|name| folder.path().join(name).exists()), [false, false, true, true]);
     }
 }

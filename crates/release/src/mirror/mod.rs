@@ -8,7 +8,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use slipway_finding::Events;
 use slipway_net::Route;
 use slipway_registry::oci::{self, kernel_name};
-use slipway_registry::{Cause, Client, Copier, Found, LayerCache, Location, PullError, Reference};
+use slipway_registry::{
+    Cause, Client, Copier, Found, LayerCache, Layout, Location, PullError, Reference,
+};
 
 use crate::signature::stores;
 use crate::{Error, MULTI, Payload, Tag};
@@ -52,6 +54,8 @@ impl Mirroring<'_> {
         };
         let tag = tag.unwrap_or(&prefix).to_owned();
 
+        self.refuse_to_hide_other_image(&tag)?;
+
         let count = payload.components.len();
         events.phase(
             "plan",
@@ -86,6 +90,19 @@ impl Mirroring<'_> {
         }
         sources.remove(&to.to_string());
         Ok(Mirrored { tag, sources, signatures, copied_bytes })
+    }
+
+    /// In a folder, an image that loses its tag can no longer be found.
+    fn refuse_to_hide_other_image(&self, tag: &str) -> Result<(), Error> {
+        let Location::Folder { path, .. } = self.to else { return Ok(()) };
+        let is_other = |image: oci::Descriptor| {
+            !image.annotations.contains_key(oci::SOURCE)
+                && image.digest != *self.payload.found.digest()
+        };
+        match Layout::open(path).and_then(|layout| layout.choose(Some(tag))).is_ok_and(is_other) {
+            true => Err(Error::OtherImages(path.clone())),
+            false => Ok(()),
+        }
     }
 
     async fn component(&self, tag: &Tag, prefix: &str) -> Result<(String, (Copier, usize)), Error> {

@@ -104,3 +104,20 @@ fn a_deleted_or_foreign_installer_is_an_error_and_nothing_is_written() {
     );
     assert!(!world.user.path("openshift-install").exists());
 }
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn only_an_installer_that_slipway_extracted_is_replaced() {
+    let mut world = World::new();
+    world.log_in(&[]);
+    let parts = [("installer", installer_image("amd64", USUAL))];
+    let line = format!("{EXTRACT} {}", world.publish_named("4.19.1", "amd64", &parts, &[]));
+    // The second run finds the first one's file, and not its cache.
+    for _ in 0..2 {
+        world.user.slipway(&line).exits(0);
+        fs::remove_dir_all(world.user.path(".cache")).unwrap();
+    }
+    let own = world.user.write("openshift-install", stand_in());
+    assert!(world.user.slipway(&line).exits(1).shows("release.destination-occupied"));
+    assert!(fs::read(own).unwrap() == stand_in());
+}

@@ -106,6 +106,8 @@ fn a_mirror_is_tagged_only_when_whole_and_a_damaged_folder_is_mended() {
     let published = world.publish(VERSION, &["amd64"]);
     let to_disk = format!("release mirror --from {} --to oci:disk", published.name);
     world.user.slipway(&to_disk).exits(0);
+    let over_a_component = world.user.slipway(&format!("{to_disk}:{VERSION}-x86_64-cli"));
+    assert!(over_a_component.exits(1).shows("release.destination-occupied"));
     let layer =
         slipway_testbed::images::digest(&published.components[0].blobs[0]).replace(':', "/");
     let mut bytes = published.components[0].blobs[0].clone();

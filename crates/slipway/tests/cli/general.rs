@@ -161,7 +161,13 @@ fn a_misspelt_check_is_pointed_out() {
 }
 
 #[test]
-fn a_page_replaces_only_a_page() {
+fn a_result_replaces_only_an_earlier_result() {
+    for page in ["<!doctype html>\n<html lang=\"en\">\n<title>My shop</title>", "<!doc"] {
+        let files = [("a.log", "fine\n"), ("index.html", page)];
+        for line in ["analyze a.log --html index.html", "agent graph --output-file index.html"] {
+            assert_eq!(refusal(&files, line), (2, "usage".into()));
+        }
+    }
     let files = [("a.log", "no space left on device\n"), ("b.log", "fine\n")];
     assert_eq!(refusal(&files, "analyze --html a.log b.log"), (2, "usage".into()));
     let dir = directory(&files);
