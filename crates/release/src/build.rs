@@ -11,6 +11,7 @@ use slipway_finding::Events;
 use slipway_registry::{Digest, MAX_DOCUMENT_BYTES};
 
 use crate::assemble::{Agent, Base, write_image};
+use crate::fallback::Fallback;
 use crate::prune::prune;
 use crate::workspace::Workspace;
 use crate::{Cache, Error, Recipe, Release, Sources, files};
@@ -46,25 +47,49 @@ impl Build {
     }
 }
 
-/// Builds a release for one architecture. With a warm cache it uses no network, and
-/// for a new agent it remakes only the agent's layer.
+/// Builds a release for one architecture. For a new agent it remakes only the agent's layer. With a
+/// warm cache it uses no network, unless a component there came from a fallback source.
 pub async fn build(cache: &Cache, build: &Build, events: &Events) -> Result<Release, Error> {
     let Build { recipe, sources, architecture, agent } = build;
     let inputs = format!("{BUILDER} {architecture} {sources:?} {}", recipe.digest());
     let release_key = Digest::of(format!("{inputs} {}", fingerprint(agent)?).as_bytes());
-    if let Some(release) = recall_release(cache, &release_key)? {
-        return Ok(release);
+    let fallback = Fallback::new(cache, &inputs, build, events);
+    let cached = recall_release(cache, &release_key)?;
+    if let Some(cached) = &cached
+        && !fallback.can_end(&cached.contents().components).await
+    {
+        return Ok(cached.clone());
     }
-    let workspace = Workspace::lock(cache, architecture, events).await?;
-    // Another process may have done the work while this one waited.
-    if let Some(release) = recall_release(cache, &release_key)? {
-        return Ok(release);
+    let assembled = async {
+        let workspace = Workspace::lock(cache, architecture, events).await?;
+        // Another process may have done the work while this one waited.
+        let is_new = |it: &Release| Some(it.digest()) != cached.as_ref().map(Release::digest);
+        if let Some(release) = recall_release(cache, &release_key)?.filter(is_new) {
+            return Ok(release);
+        }
+        // First, so that an unusable agent is refused before anything is downloaded.
+        let agent = Agent::build(&workspace, agent).await?;
+        let base = base(&workspace, &Digest::of(inputs.as_bytes()), build, &fallback).await?;
+        finish(&workspace, release_key, build, base, agent).await
+    };
+    match (assembled.await, cached) {
+        (Err(error), Some(cached)) => {
+            fallback.postpone(&error.to_string());
+            Ok(cached)
+        }
+        (outcome, _) => outcome,
     }
-    // First, so that an unusable agent is refused before anything is downloaded.
-    let agent = Agent::build(&workspace, agent).await?;
-    let base = base(&workspace, &Digest::of(inputs.as_bytes()), build).await?;
-    let boot_images = recipe.boot_images(architecture);
-    let finish = move |workspace: &Workspace| {
+}
+
+async fn finish(
+    workspace: &Arc<Workspace>,
+    release_key: Digest,
+    build: &Build,
+    base: Base,
+    agent: Agent,
+) -> Result<Release, Error> {
+    let boot_images = build.recipe.boot_images(&build.architecture);
+    let store = move |workspace: &Workspace| {
         let digest = write_image(workspace, base, agent, boot_images)?;
         let release = Release::in_cache(&workspace.cache, &digest)?;
         workspace.remember(&release_key, &files::json(&digest))?;
@@ -73,19 +98,39 @@ pub async fn build(cache: &Cache, build: &Build, events: &Events) -> Result<Rele
         }
         Ok(release)
     };
-    workspace.run(finish).await
+    workspace.run(store).await
 }
 
-async fn base(workspace: &Arc<Workspace>, key: &Digest, build: &Build) -> Result<Base, Error> {
-    let cache = &workspace.cache;
-    if let Some(base) = recall::<Base>(cache, key).filter(|base| base.is_whole(cache)) {
-        return Ok(base);
-    }
-    let architecture = &build.architecture;
-    workspace.events.info(format!(
-        "Building the release for {architecture}; later runs take it from the cache"
-    ));
-    let base = Base::build(workspace, &build.recipe, build.sources).await?;
+async fn base(
+    workspace: &Arc<Workspace>,
+    key: &Digest,
+    build: &Build,
+    fallback: &Fallback<'_>,
+) -> Result<Base, Error> {
+    let Workspace { cache, events, architecture, .. } = &**workspace;
+    let make = || Base::build(workspace, &build.recipe, build.sources);
+    let base = match recall::<Base>(cache, key).filter(|base| base.is_whole(cache)) {
+        None => {
+            events.info(format!(
+                "Building the release for {architecture}; later runs take it from the cache"
+            ));
+            make().await?
+        }
+        Some(old) if !fallback.can_end(&old.components).await => return Ok(old),
+        Some(old) => {
+            events.info(
+                "Building the release again, since a source that was out of reach now answers",
+            );
+            match make().await {
+                Ok(new) if fallback.is_better(&new.components, &old.components) => new,
+                outcome => {
+                    let reason = outcome.err().map(|error| error.to_string());
+                    fallback.postpone(reason.as_deref().unwrap_or("a download failed again"));
+                    return Ok(old);
+                }
+            }
+        }
+    };
     workspace.remember(key, &files::json(&base))?;
     Ok(base)
 }

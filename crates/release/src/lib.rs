@@ -9,6 +9,7 @@ mod contents;
 mod elf;
 mod error;
 mod export;
+mod fallback;
 mod fetch;
 mod files;
 #[cfg(feature = "fuzzing")]

@@ -23,7 +23,7 @@ const LAYERS_AT_ONCE: usize = 4;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Base {
-    pub(super) components: Vec<Component>,
+    pub(crate) components: Vec<Component>,
     pub(super) layers: Vec<Layer>,
     pub(super) images: Images,
 }

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use futures_util::future::try_join_all;
+use reqwest::Url;
 use serde::Deserialize;
 use slipway_registry::Digest;
 
@@ -17,6 +18,13 @@ pub(super) async fn fetch(
     conda: &Conda,
     architecture: &str,
 ) -> Result<Fetched, Failure> {
+    let downloads = downloads(conda, architecture)?;
+    let downloads = downloads.iter().map(|(url, digest)| http.download(url, digest.clone()));
+    let artifacts = try_join_all(downloads).await?;
+    Ok(Fetched { version: conda.version.clone(), source: label(conda), artifacts })
+}
+
+pub(super) fn downloads(conda: &Conda, architecture: &str) -> Result<Vec<(Url, Digest)>, Failure> {
     let channel = match conda.channel.contains("://") {
         true => conda.channel.clone(),
         false => format!("{}/{}", channel_alias()?.trim_end_matches('/'), conda.channel),
@@ -25,10 +33,9 @@ pub(super) async fn fetch(
     for (path, hash) in conda.packages.iter().filter(|(path, _)| runs_on(path, architecture)) {
         let url = parse_url(&format!("{}/{path}", channel.trim_end_matches('/')))?;
         let digest = Digest::from_hex(hash).map_err(Error::from)?;
-        downloads.push(async move { http.download(&url, digest).await });
+        downloads.push((url, digest));
     }
-    let artifacts = try_join_all(downloads).await?;
-    Ok(Fetched { version: conda.version.clone(), source: label(conda), artifacts })
+    Ok(downloads)
 }
 
 /// The channel's name, without the address and credentials that may come before it.

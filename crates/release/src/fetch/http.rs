@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join_all;
 use reqwest::header::{CONTENT_RANGE, RANGE};
 use reqwest::{Client, Response, StatusCode, Url};
 use slipway_finding::Progress;
@@ -143,14 +144,7 @@ impl Downloader {
     }
 
     async fn get(&self, url: &Url, from: u64) -> Result<Response, Setback> {
-        let client = self.client.get_or_init(|| {
-            Client::builder()
-                .user_agent(concat!("slipway/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
-                .read_timeout(STALL_TIMEOUT)
-                .build()
-                .map_err(|error| error_chain(&error))
-        });
+        let client = self.client.get_or_init(new_client);
         let mut request = client.clone().map_err(Setback::Lasting)?.get(url.clone());
         if from > 0 {
             request = request.header(RANGE, format!("bytes={from}-"));
@@ -199,6 +193,23 @@ impl Downloader {
         };
         Err(Failure::Unavailable(format!("{}: {reason}", describe(url))))
     }
+}
+
+fn new_client() -> Result<Client, String> {
+    Client::builder()
+        .user_agent(concat!("slipway/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(STALL_TIMEOUT)
+        .build()
+        .map_err(|error| error_chain(&error))
+}
+
+/// Asks once for each address, and reads no body. The caller sets the deadline.
+pub(super) async fn all_answer(urls: Vec<Url>) -> bool {
+    static CLIENT: OnceLock<Result<Client, String>> = OnceLock::new();
+    let Ok(client) = CLIENT.get_or_init(new_client) else { return false };
+    let ask = async |url| client.get(url).send().await?.error_for_status().map(drop);
+    try_join_all(urls.into_iter().map(ask)).await.is_ok()
 }
 
 pub(super) fn parse_url(text: &str) -> Result<Url, Failure> {

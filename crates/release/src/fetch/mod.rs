@@ -13,9 +13,9 @@ use std::sync::Arc;
 use slipway_finding::{printable, redact};
 use slipway_registry::{Digest, Hashing};
 
-use crate::Error;
 use crate::recipe::{Origin, Part, Source};
 use crate::workspace::Workspace;
+use crate::{Component, Error};
 
 const MAX_DOWNLOAD_BYTES: u64 = 4 << 30;
 
@@ -145,11 +145,40 @@ impl Fetcher {
     ) -> impl Iterator<Item = (&'a Source, Origin<'a>)> + use<'a> {
         let (sources, architecture) = (self.sources, self.workspace.architecture.clone());
         let all = part.sources.iter().filter_map(|source| Some((source, source.origin()?)));
-        all.filter(move |(_, origin)| match origin {
-            Origin::Upstream(_) => sources == Sources::All,
-            Origin::Conda(conda) => conda::suits(conda, &architecture),
-            Origin::Apt(_) => true,
-        })
+        all.filter(move |(_, origin)| is_usable(origin, sources, &architecture))
+    }
+}
+
+fn is_usable(origin: &Origin<'_>, sources: Sources, architecture: &str) -> bool {
+    match origin {
+        Origin::Upstream(_) => sources == Sources::All,
+        Origin::Conda(conda) => conda::suits(conda, architecture),
+        Origin::Apt(_) => true,
+    }
+}
+
+/// Whether a built component came from this source.
+pub(crate) fn is_source_of(source: &Source, component: &Component) -> bool {
+    let has_label = match source.origin() {
+        Some(Origin::Upstream(_)) => component.source == "upstream",
+        Some(Origin::Conda(conda)) => component.source == conda::label(conda),
+        Some(Origin::Apt(_)) | None => component.source.starts_with("apt "),
+    };
+    has_label && source.version().is_none_or(|version| version == component.version)
+}
+
+/// Whether the source may be used, and its server offers every download. apt is never asked, since
+/// reading its lists takes too long.
+pub(crate) async fn all_answer(source: &Source, sources: Sources, architecture: &str) -> bool {
+    let urls = match source.origin().filter(|it| is_usable(it, sources, architecture)) {
+        Some(Origin::Upstream(upstream)) => upstream::urls(upstream, architecture),
+        Some(Origin::Conda(conda)) => conda::downloads(conda, architecture)
+            .map(|downloads| downloads.into_iter().map(|(url, _)| url).collect()),
+        Some(Origin::Apt(_)) | None => return false,
+    };
+    match urls {
+        Ok(urls) => http::all_answer(urls).await,
+        Err(_) => false,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Downloads from a component's own project.
 
 use futures_util::future::try_join_all;
+use reqwest::Url;
 use slipway_registry::Digest;
 
 use super::http::{Downloader, file_name, parse_url};
@@ -25,10 +26,7 @@ pub(super) async fn fetch_one(
     version: &str,
     architecture: &str,
 ) -> Result<Artifact, Failure> {
-    let expand = |template: &str| {
-        let url = template.replace("{url}", &download.url);
-        parse_url(&url.replace("{version}", version).replace("{arch}", architecture))
-    };
+    let expand = |template: &str| expand(template, download, version, architecture);
     let url = expand(&download.url)?;
     let name = file_name(&url);
     let digest = match (download.sha256.get(architecture), &download.checksums) {
@@ -39,6 +37,30 @@ pub(super) async fn fetch_one(
     let digest =
         digest.ok_or_else(|| Failure::Unavailable(format!("no hash is known for {name}")))?;
     Ok(Artifact { file: download.file.clone(), ..http.download(&url, digest).await? })
+}
+
+/// Every address that [`fetch`] would ask.
+pub(super) fn urls(upstream: &Upstream, architecture: &str) -> Result<Vec<Url>, Failure> {
+    let mut urls = Vec::new();
+    for download in &upstream.downloads {
+        let expand = |template: &str| expand(template, download, &upstream.version, architecture);
+        urls.push(expand(&download.url)?);
+        if !download.sha256.contains_key(architecture) {
+            let missing = || Failure::Unavailable("no hash is known".to_owned());
+            urls.push(expand(download.checksums.as_ref().ok_or_else(missing)?)?);
+        }
+    }
+    Ok(urls)
+}
+
+fn expand(
+    template: &str,
+    download: &Download,
+    version: &str,
+    architecture: &str,
+) -> Result<Url, Failure> {
+    let url = template.replace("{url}", &download.url);
+    parse_url(&url.replace("{version}", version).replace("{arch}", architecture))
 }
 
 /// Reads a lone hash, or `sha256sum` lines, which may be wrapped in a signature.

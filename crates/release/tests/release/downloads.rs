@@ -5,12 +5,12 @@ use std::fs;
 use serde_json::json;
 use slipway_finding::Event;
 use slipway_registry::Digest;
-use slipway_release::{Sources, host_architecture};
+use slipway_release::{Release, Sources, host_architecture};
 
 use crate::support::files::{conda, program};
-use crate::support::server::Fault::{ClaimLength, CutAfter, IgnoreRange, Status};
+use crate::support::server::Fault::{ClaimLength, CutAfter, IgnoreRange, Silence, Status};
 use crate::support::upstream::kubernetes_path;
-use crate::support::{World, assert_fails};
+use crate::support::{World, assert_fails, walk};
 
 const CONDA_RUNC: &str = "/t/token/mirror/noarch/runc-1.4.1-0.conda";
 
@@ -42,6 +42,80 @@ async fn an_unreachable_source_falls_to_the_next_with_a_notice() {
     let is_notice = |text: &str| text.starts_with("Trying mirror for runc") && text.contains("404");
     let events = world.take_events();
     assert!(events.iter().any(|e| matches!(e, Event::Info { message } if is_notice(message))));
+}
+
+async fn source_of_runc(world: &World) -> String {
+    let release = world.build().await.unwrap();
+    release.contents().components.iter().find(|c| c.name == "runc").unwrap().source.clone()
+}
+
+#[tokio::test]
+async fn a_fallback_lasts_only_until_upstream_answers_again() {
+    for has_new_agent in [false, true] {
+        let mut world = World::new();
+        let upstream = add_conda_runc(&mut world);
+        world.server.spoil(&upstream, &[Status(404), Status(503), Silence]);
+        let fallen_back = world.build().await.unwrap();
+        // While upstream is down, each run asks it once and asks nothing else.
+        for _ in 0..2 {
+            let requests = world.server.request_count();
+            assert_eq!(source_of_runc(&world).await, "mirror");
+            assert_eq!(world.server.request_count(), requests + 1);
+        }
+        if has_new_agent {
+            world.set_agent("other");
+        }
+        assert_eq!(source_of_runc(&world).await, "upstream");
+        let requests = world.server.request_count();
+        assert_eq!(fs::read(world.tree().await.join("bin/runc")).unwrap(), program("runc"));
+        assert_eq!(world.server.request_count(), requests);
+        // A cluster finds the release that it was made with by its digest.
+        assert!(Release::cached(&world.cache, fallen_back.digest()).unwrap().is_some());
+    }
+}
+
+#[tokio::test]
+async fn an_upstream_that_answers_wrongly_costs_one_build_an_hour_and_never_the_cached_release() {
+    let mut world = World::new();
+    let upstream = add_conda_runc(&mut world);
+    world.server.spoil(&upstream, &[Status(404)]);
+    world.build().await.unwrap();
+    let genuine = world.server.get(&upstream);
+    world.server.put(&upstream, "<html>Please log in</html>");
+    assert_eq!(source_of_runc(&world).await, "mirror");
+    world.server.put(&upstream, genuine);
+    let requests = world.server.request_count();
+    assert_eq!(source_of_runc(&world).await, "mirror");
+    assert_eq!(world.server.request_count(), requests);
+    for record in walk(&world.cache.root().join("builds")) {
+        fs::File::open(record).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    assert_eq!(source_of_runc(&world).await, "upstream");
+}
+
+#[tokio::test]
+async fn a_cached_release_of_packages_only_asks_no_server() {
+    let mut world = World::new();
+    world.sources = Sources::Packages;
+    // Each component gets a package with all of its files, after its upstream source.
+    for component in &mut world.components {
+        let name = component["name"].as_str().unwrap();
+        let applets = "[\0[[\0httpd\0nc\0nslookup\0sh\0usleep\0wget\0\0";
+        let files = component["files"].as_array().unwrap().iter();
+        let members: Vec<_> = files.map(|it| (it.as_str().unwrap(), program(applets))).collect();
+        let (path, package) = (format!("noarch/{name}-1.0-0.conda"), conda(&members));
+        let source = json!({"conda": {
+            "version": "1.34.3",
+            "channel": format!("{}/mirror", world.server.url),
+            "packages": {&path: Digest::of(&package).hex()},
+        }});
+        world.server.put(&format!("/mirror/{path}"), package);
+        component["sources"].as_array_mut().unwrap().push(source);
+    }
+    world.build().await.unwrap();
+    let requests = world.server.request_count();
+    assert_eq!(source_of_runc(&world).await, "mirror");
+    assert_eq!(world.server.request_count(), requests);
 }
 
 #[tokio::test]

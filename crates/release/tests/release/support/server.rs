@@ -12,6 +12,8 @@ pub(crate) enum Fault {
     /// Closes the connection after this many bytes of the body.
     CutAfter(usize),
     IgnoreRange,
+    /// Answers nothing until the client hangs up.
+    Silence,
     ClaimLength(u64),
 }
 
@@ -79,6 +81,9 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let file = state.files.get(path).cloned();
     drop(state);
 
+    if matches!(fault, Some(Fault::Silence)) {
+        return io::copy(&mut stream, &mut io::sink()).map(drop);
+    }
     let (status, body) = match (fault, &file) {
         (Some(Fault::Status(status)), _) => (status, &[][..]),
         (_, None) => (404, &[][..]),
