@@ -49,7 +49,7 @@ impl Failure {
     }
 
     /// Fails with all of `failures`, if there are any.
-    pub(crate) fn if_any(stage: Stage, failures: Vec<Finding>) -> Result<(), Self> {
+    pub fn if_any(stage: Stage, failures: Vec<Finding>) -> Result<(), Self> {
         let mut failures = failures.into_iter();
         match failures.next() {
             Some(first) => Err(Self { others: failures.collect(), ..Self::new(stage, first) }),

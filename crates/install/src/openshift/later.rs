@@ -153,7 +153,14 @@ pub async fn pass_on(context: &Context, words: &[&str], writes: bool) -> Result<
         let ended = session.run(words, None).await.and_then(|it| session.judge(words, it));
         // The template stays. Nothing else is kept of a cluster that has not been begun.
         session.workshop.roll_back()?;
-        return Ok(ended?.stdout);
+        let printed = ended?.stdout;
+        // For a mistyped command, the installer prints its help and succeeds.
+        if printed.contains("Usage:") {
+            let summary = format!("the installer has no command `{}`", words.join(" "));
+            let finding = Finding::fail("usage", summary).fix("Check the command's spelling.");
+            return Err(Failure::new(Stage::Usage, finding));
+        }
+        return Ok(printed);
     }
     // Asking a question must leave nothing in the directory.
     let scratch =

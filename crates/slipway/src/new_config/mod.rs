@@ -60,7 +60,13 @@ pub(crate) fn run(
         (None, release) => from_answers(release.as_deref(), &options.given)?,
     };
     let path = config.write(dir)?;
-    config.findings.into_iter().for_each(|finding| output.events().finding(finding));
+    let (failures, rest): (Vec<_>, Vec<_>) =
+        config.findings.into_iter().partition(Finding::is_failure);
+    rest.into_iter().for_each(|finding| output.events().finding(finding));
+    if !failures.is_empty() {
+        output.events().info(format!("Wrote {}. Correct these errors in it:", path.display()));
+    }
+    Failure::if_any(Stage::Config, failures)?;
     Ok(path)
 }
 

@@ -99,6 +99,7 @@ fn destroy_takes_only_the_installers_files_and_an_agent_clusters_login_only_when
     driven.run("agent create agent-config-template").exits(0);
     fs::remove_file(user.path("openshift/gone.yaml")).unwrap();
     assert!(driven.run("agent create imag").exits(2).shows("Usage: agent create"));
+    driven.run("agent create agent-template").exits(2);
     driven.run("agent create image").exits(0);
     assert!(driven.run("destroy cluster").exits(1).shows("--yes") && driven.has("auth/kubeconfig"));
     driven.run("destroy cluster --yes").exits(0);
