@@ -11,7 +11,7 @@ use crate::Pullers;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// `openshift-install` applies both.
-const FOLDERS: [&str; 2] = ["manifests", "openshift"];
+pub(crate) const FOLDERS: [&str; 2] = ["manifests", "openshift"];
 
 /// One node for each pool that has machines.
 pub fn planned_nodes(intent: &Intent, default_architecture: &str) -> Vec<Node> {

@@ -13,6 +13,7 @@ use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
 use slipway_preflight::{
     Install, Pullers, ReleaseCheck, check_ignition, check_install, check_pull_secret,
+    check_pull_secret_offline,
 };
 use slipway_registry::Reference;
 use slipway_release::host_architecture;
@@ -47,14 +48,19 @@ pub async fn check_offline(
     skipped: &[String],
 ) -> Result<Report, Failure> {
     let (of_file, checks) = match Subject::read(dir, file)? {
-        Subject::PullSecret { findings, .. } => (findings, Vec::new()),
-        Subject::Generated(dir) => (Vec::new(), certificates(&dir)),
+        Subject::PullSecret { findings, .. } => (findings, check_pull_secret_offline()),
+        Subject::Generated(dir) => (Vec::new(), without_config(&dir)),
         Subject::Config(config) => {
             let request = config.request(naming, dir).await?;
-            let target =
-                request.map_or(Target::NEWEST_OPENSHIFT, |it| it.target(Some(&config.document)));
+            let target = request
+                .as_ref()
+                .map_or(Target::NEWEST_OPENSHIFT, |it| it.target(Some(&config.document)));
             let of_file = [config.validate(target), config.check_directory(target)?].concat();
-            (of_file, config.dir.as_ref().map(certificates).unwrap_or_default())
+            let mut checks = config.dir.as_ref().map(certificates).unwrap_or_default();
+            if !of_file.iter().any(Finding::is_failure) {
+                checks.extend(config.check_without_network(request.as_ref(), target));
+            }
+            (of_file, checks)
         }
     };
     Ok(Report { of_file, checks: skip(skipped, checks), ..Report::default() })
@@ -62,7 +68,7 @@ pub async fn check_offline(
 
 pub async fn preflight(context: &Context, file: Option<&Path>) -> Result<Report, Failure> {
     let report = match Subject::read(&context.dir, file)? {
-        Subject::Generated(dir) => Report { checks: certificates(&dir), ..Report::default() },
+        Subject::Generated(dir) => Report { checks: without_config(&dir), ..Report::default() },
         Subject::PullSecret { name, logins, findings } => {
             let (request, pulls) =
                 (Request::named(&context.naming).await?, context.registries.open(&context.events)?);
@@ -206,6 +212,15 @@ impl Config {
         Ok(report)
     }
 
+    fn check_without_network(&self, request: Option<&Request>, target: Target) -> Vec<Finding> {
+        let target = if self.origin == Origin::Inventory { Target::Kubernetes } else { target };
+        slipway_preflight::check_offline(
+            &self.document.intent(target),
+            request.and_then(Request::wanted).filter(|_| self.state.is_none()),
+            self.dir.as_ref().map(ClusterDir::root),
+        )
+    }
+
     fn check_this_machine(&self, context: &Context, report: &mut Report) -> Result<(), Failure> {
         let is_ours = report.target == Some(Target::Kubernetes) && self.origin == Origin::Written;
         let Some(config) = self.document.for_kubernetes().config.filter(|_| is_ours) else {
@@ -259,6 +274,14 @@ impl Config {
         };
         Ok([logins, outdated, examined.strangers, examined.findings].concat())
     }
+}
+
+fn without_config(dir: &ClusterDir) -> Vec<Finding> {
+    let summary =
+        "the directory has no config left, so the release and the platform are not checked";
+    let finding = Finding::unknown("config.not-checked", summary)
+        .fix("Run preflight on a copy of its install-config.yaml.");
+    [certificates(dir), vec![finding]].concat()
 }
 
 /// Machines that have booted have renewed theirs.

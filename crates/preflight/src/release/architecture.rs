@@ -1,11 +1,12 @@
 //! The release's architecture against the pools', and the release that would do.
 
+use slipway_config::MachinePool;
 use slipway_finding::{Finding, listed, printable};
-use slipway_registry::Reference;
-use slipway_registry::oci::kernel_name;
+use slipway_registry::oci::{go_name, kernel_name};
+use slipway_registry::{Location, Reference};
 use slipway_release::{MULTI, Named, Payload};
 
-use super::{ReleaseCheck, USUAL_ARCHITECTURE};
+use super::{ReleaseCheck, USUAL_ARCHITECTURE, Wanted, build_for};
 use crate::pulls::explain;
 
 const SIBLING_DEADLINE: std::time::Duration = std::time::Duration::from_secs(5);
@@ -66,17 +67,48 @@ pub(super) async fn check(
     ]
 }
 
-/// For a release that could not be read, whose tag says what it is for.
-pub(super) fn by_name(check: &ReleaseCheck<'_>) -> Option<Finding> {
-    let named = check.named_architecture().filter(|it| *it != MULTI)?;
-    let pool =
-        check.pools.iter().find(|pool| pool.architecture.as_ref().is_some_and(|it| it != named))?;
-    let summary = format!("by its name the release is for {named}, which {} is not", pool.field);
-    Some(
-        Finding::warn(MISMATCH, summary)
-            .fix("Name its version alone, as in --release 4.19.")
-            .field(format!("{}.architecture", pool.field)),
-    )
+/// The architecture, or `multi`, that a release's name shows: in its version or tag, or else in the
+/// last part of its repository, as in `ocp-arm64/release-arm64`.
+pub(super) fn in_name(wanted: &Wanted) -> Option<&'static str> {
+    let texts = match wanted {
+        Wanted::Named(named) => vec![named.to_string()],
+        Wanted::Image(Location::Folder { tag, .. }) => Vec::from_iter(tag.clone()),
+        Wanted::Verbatim(image) | Wanted::Image(Location::Remote(image)) => {
+            let name = image.name();
+            image.tag().into_iter().chain(name.rsplit('/').next()).map(str::to_owned).collect()
+        }
+    };
+    let shown_in = |text: &String| -> Vec<_> {
+        let has = |build: &&str| text.split(['-', '.']).any(|word| go_name(word) == *build);
+        ["amd64", "arm64", "ppc64le", "s390x", MULTI].into_iter().filter(has).collect()
+    };
+    match texts.iter().map(shown_in).find(|shown| !shown.is_empty())?[..] {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+/// For a release that was not read, whose name says what it is for.
+pub(crate) fn by_name<'a>(
+    wanted: &Wanted,
+    pools: impl IntoIterator<Item = &'a MachinePool>,
+) -> Option<Finding> {
+    let named = in_name(wanted).filter(|it| *it != MULTI)?;
+    let pools: Vec<_> = pools.into_iter().collect();
+    let wrong: Vec<_> = (pools.iter())
+        .filter_map(|pool| Some((&pool.field, pool.architecture.as_deref()?)))
+        .filter(|(_, architecture)| *architecture != named)
+        .collect();
+    let (first, _) = wrong.first()?;
+    let wrong =
+        listed(wrong.iter().map(|(field, architecture)| format!("{field} is {architecture}")));
+    let build = build_for(pools);
+    let fix = format!(
+        "Name the release's {} build, or only its version, as in --release 4.19, which takes the build that the pools need.",
+        kernel_name(&build)
+    );
+    let summary = format!("by its name the release is for {named}, but {wrong}");
+    Some(Finding::fail(MISMATCH, summary).fix(fix).field(format!("{first}.architecture")))
 }
 
 async fn remedy(
@@ -102,9 +134,7 @@ async fn remedy(
         else {
             break;
         };
-        let Ok(found) =
-            check.pullers.own.open(&slipway_registry::Location::Remote(sibling.clone())).await
-        else {
+        let Ok(found) = check.pullers.own.open(&Location::Remote(sibling.clone())).await else {
             continue;
         };
         if found
@@ -117,7 +147,7 @@ async fn remedy(
     }
     let suffix = single.unwrap_or(MULTI);
     match Named::parse(version) {
-        Some(named) if !named.is_okd() && !matches!(check.wanted, super::Wanted::Named(_)) => {
+        Some(named) if !named.is_okd() && !matches!(check.wanted, Wanted::Named(_)) => {
             format!(
                 "Pass --release {version}, which takes the build that the pools need: {version}-{suffix}."
             )

@@ -1,6 +1,6 @@
 //! The release: can nodes pull it and all its components, and will those run on them?
 
-mod architecture;
+pub(crate) mod architecture;
 mod components;
 
 use slipway_config::MachinePool;
@@ -67,8 +67,7 @@ impl<'a> ReleaseCheck<'a> {
             }
             // Of a multi release, this machine's installer is the one that runs.
             Some(_) => host_architecture().to_owned(),
-            None => self
-                .named_architecture()
+            None => architecture::in_name(self.wanted)
                 .filter(|it| *it != MULTI)
                 .unwrap_or(USUAL_ARCHITECTURE)
                 .to_owned(),
@@ -79,26 +78,15 @@ impl<'a> ReleaseCheck<'a> {
     pub(crate) async fn knows_architecture(&self) -> bool {
         self.payload().await.is_some()
             || matches!(self.wanted, Wanted::Named(_))
-            || self.named_architecture().is_some()
-    }
-
-    fn named_architecture(&self) -> Option<&'static str> {
-        match self.wanted {
-            Wanted::Named(named) => named.architecture(),
-            Wanted::Verbatim(image) | Wanted::Image(Location::Remote(image)) => {
-                Named::parse(image.tag()?)?.architecture()
-            }
-            Wanted::Image(Location::Folder { .. }) => None,
-        }
+            || architecture::in_name(self.wanted).is_some()
     }
 
     pub async fn findings(&self) -> Vec<Finding> {
         let deadline = Instant::now() + PATIENCE;
         let Opened { payload, reference, findings } = self.opened().await;
         let Some(payload) = payload else {
-            return self
-                .pullers
-                .own_up(findings.iter().cloned().chain(architecture::by_name(self)).collect());
+            let mismatch = architecture::by_name(self.wanted, self.pools.iter().copied());
+            return self.pullers.own_up(findings.iter().cloned().chain(mismatch).collect());
         };
         let needed = self.architectures(&self.default_architecture().await);
         let verdicts = architecture::check(self, payload, reference.as_ref(), &needed).await;

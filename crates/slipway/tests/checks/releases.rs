@@ -240,8 +240,8 @@ fn this_machines_own_proxy_is_not_held_against_the_nodes() {
         slipway_testbed::Web::start("127.0.0.1:0", None, |_| Message::response(407, "")).unwrap();
     world.user.set("HTTPS_PROXY", format!("http://{}", proxy.address));
     world.set_architectures("arm64", "arm64");
-    let ran = world.preflight("--release r.test:5000/ocp/release:4.19.3-x86_64").exits(0);
+    let ran = world.preflight("--release r.test:5000/ocp/release:4.19.3-x86_64").exits(9);
     ran.one("unknown", "proxy.unauthorized", "");
-    ran.one("warn", "release.arch-mismatch", "by its name");
+    ran.one("fail", "release.arch-mismatch", "by its name");
     world.user.slipway("image info tester:stale-password-3@r.test:5000/a").exits(2);
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{directory, refusal, slipway};
+use crate::support::{assert_valid, directory, refusal, slipway};
 
 const OPENSHIFT: &str = r#"[OSEv3:children]
 masters
@@ -45,7 +45,7 @@ fn convert(files: &[(&str, &str)]) -> (Value, String) {
     let dir = directory(files);
     let made = slipway(&dir, &format!("create install-config --from-inventory {}", files[0].0));
     assert_eq!(made.code, 0, "{}", made.stderr);
-    assert_eq!(slipway(&dir, "preflight --offline").stdout, "No problem found.\n");
+    assert_valid(&dir, ".");
     let written = fs::read_to_string(dir.path().join("install-config.yaml")).unwrap();
     (serde_saphyr::from_str(&written).unwrap(), made.stderr)
 }
@@ -86,6 +86,18 @@ fn a_kubespray_inventory_takes_its_group_vars_and_warns_of_the_defaults_it_got()
 fn an_inventory_as_windows_saves_it_gives_the_same_config() {
     let saved = format!("\u{feff}{}", OPENSHIFT.replace('\n', "\r\n"));
     assert_eq!(convert(&[("hosts", &saved)]).0, convert(&[("hosts", OPENSHIFT)]).0);
+}
+
+#[test]
+fn a_config_that_needs_mending_is_written_and_the_command_fails() {
+    let overlapping = OPENSHIFT.replace("172.28.0.0/16", "10.64.0.0/16");
+    let dir = directory(&[("hosts", &overlapping)]);
+    let ran = slipway(&dir, "create install-config --from-inventory hosts -o json");
+    assert_eq!(
+        (ran.code, ran.last_event()["finding"]["id"].as_str()),
+        (3, Some("net.cidr-overlap"))
+    );
+    assert!(dir.path().join("install-config.yaml").exists());
 }
 
 #[test]

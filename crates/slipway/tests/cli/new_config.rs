@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 
-use crate::support::{CONFIG, directory, refusal, slipway};
+use crate::support::{CONFIG, assert_valid, directory, refusal, slipway};
 
 const SECRET: &str = r#"{"auths":{"r.test":{"auth":"dXNlcjpzZWNyZXQtdG9rZW4tNDI="}}}"#;
 
@@ -33,11 +33,7 @@ fn options_give_a_clean_private_file_for_each_platform() {
         ]);
         let made = slipway(&dir, &format!("create install-config --dir new {options}"));
         assert_eq!((made.code, made.stderr.as_str()), (0, ""), "{options}");
-        assert_eq!(
-            slipway(&dir, "preflight new --offline").stdout,
-            "No problem found.\n",
-            "{options}"
-        );
+        assert_valid(&dir, "new");
         let mode =
             fs::metadata(dir.path().join("new/install-config.yaml")).unwrap().permissions().mode();
         assert_eq!(mode & 0o077, 0);

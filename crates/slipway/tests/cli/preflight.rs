@@ -14,7 +14,7 @@ platform: {none: {}}
 pullSecret: '{"auths":{"r.test":{"auth":"dXNlcjpzZWNyZXQtdG9rZW4tNDI="}}}'
 "#;
 
-/// The exit code, and each finding as "STATUS FIELD".
+/// The exit code, and each finding as "STATUS FIELD", but for those that `--offline` always gives.
 fn preflight(config: &str, options: &str) -> (i32, Vec<String>) {
     let ran =
         slipway(&directory(&[("c.yaml", config)]), &format!("preflight c.yaml -o json {options}"));
@@ -23,7 +23,8 @@ fn preflight(config: &str, options: &str) -> (i32, Vec<String>) {
         let about = finding["field"].as_str().or(finding["id"].as_str()).unwrap();
         format!("{} {about}", finding["status"].as_str().unwrap())
     };
-    (ran.code, printed["findings"].as_array().unwrap().iter().map(show).collect())
+    let findings = printed["findings"].as_array().unwrap().iter();
+    (ran.code, findings.filter(|it| it["id"] != "preflight.offline").map(show).collect())
 }
 
 #[test]
@@ -44,8 +45,60 @@ fn what_was_not_checked_blocks_only_when_strict_and_not_skipped() {
     let options = "--offline --release 4.9";
     assert_eq!(preflight(&config, options), (0, unknown.clone()));
     assert_eq!(preflight(&config, &format!("{options} --strict")), (9, unknown.clone()));
-    let skipping = format!("{options} --strict --skip-check config.not-checked");
+    let skipping = format!(
+        "{options} --strict --skip-check config.not-checked --skip-check preflight.offline"
+    );
     assert_eq!(preflight(&config, &skipping), (0, unknown));
+}
+
+#[test]
+fn a_release_whose_name_shows_another_architecture_fails_offline() {
+    let pools = "controlPlane: {name: master, architecture: arm64}\ncompute: [{name: worker, architecture: arm64}]\n";
+    let config = OPENSHIFT.replace("OpenShiftSDN", "OVNKubernetes") + pools;
+    let check = |name: &str| preflight(&config, &format!("--offline --release {name}"));
+    let digest = format!("sha256:{}", "4f".repeat(32));
+    for name in [
+        "4.19.3-x86_64",
+        "stable-4.19-s390x",
+        "r.test/ocp:4.19.3-amd64",
+        "r.test/ocp:5.0.0-ec.6-x86_64",
+        "r.test/ocp:4.19.0-0.nightly-ppc64le-2026-01-02-030405",
+        &format!("r.test/ocp:4.19.3-x86_64@{digest}"),
+        &format!("r.test/ocp/release-s390x@{digest}"),
+    ] {
+        assert_eq!(check(name), (9, vec!["fail controlPlane.architecture".to_owned()]), "{name}");
+    }
+    for name in [
+        "4.19",
+        "4.19.3",
+        "4.19.3-multi",
+        "4.19.3-aarch64",
+        "r.test/release-amd64:4.19.3-multi",
+        &format!("amd64.test/ocp@{digest}"),
+    ] {
+        assert_eq!(check(name), (0, vec![]), "{name}");
+    }
+}
+
+#[test]
+fn an_offline_run_says_what_it_left_unchecked() {
+    let inventory = "[OSEv3:children]\nmasters\n[OSEv3:vars]\nopenshift_cloudprovider_kind=aws\n[masters]\nm1.test\n";
+    for (file, words) in [
+        (&*OPENSHIFT.replace("OpenShiftSDN", "OVNKubernetes"), "pull the release"),
+        (CONFIG, "this machine"),
+        (inventory, "cluster tag"),
+        (r#"{"auths":{"r.test":{"auth":"dXNlcjp3b3Jk"}}}"#, "accept the pull secret"),
+    ] {
+        let dir = directory(&[("file", file)]);
+        let text = slipway(&dir, "preflight file --offline");
+        assert!(text.code == 0 && text.stdout.contains(words), "{}", text.stdout);
+        assert!(text.stdout.ends_with(" not checked\n"), "{}", text.stdout);
+        let strict = slipway(&dir, "preflight file --offline --strict -o json");
+        let printed: Value = serde_json::from_str(&strict.stdout).unwrap();
+        assert_eq!((strict.code, printed["findings"][0]["status"].as_str()), (9, Some("unknown")));
+    }
+    let generated = slipway(&directory(&[("bootstrap.ign", "{}")]), "preflight --offline").stdout;
+    assert!(generated.contains("[config.not-checked]"), "{generated}");
 }
 
 #[test]

@@ -48,6 +48,15 @@ pub(crate) fn slipway_with(cache: &TempDir, dir: &TempDir, line: &str) -> Ran {
     }
 }
 
+/// Asserts that `preflight --offline` finds neither an error nor a warning in this folder.
+#[track_caller]
+pub(crate) fn assert_valid(dir: &TempDir, folder: &str) {
+    let ran = slipway(dir, &format!("preflight {folder} --offline -o json"));
+    let printed: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let findings = printed["findings"].as_array().unwrap();
+    assert!(findings.iter().all(|it| it["id"] == "preflight.offline"), "{}", ran.stdout);
+}
+
 /// The exit code and the finding's id. The directory must be left as it was.
 pub(crate) fn refusal(files: &[(&str, &str)], line: &str) -> (i32, String) {
     let dir = directory(files);
