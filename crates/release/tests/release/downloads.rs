@@ -32,7 +32,7 @@ fn add_conda_runc(world: &mut World) -> String {
 async fn an_unreachable_source_falls_to_the_next_with_a_notice() {
     let mut world = World::new();
     let upstream = add_conda_runc(&mut world);
-    world.server.spoil(&upstream, &[Status(404)]);
+    world.server.spoil(&upstream, &[Status(404); 2]);
     let release = world.build().await.unwrap();
     let runc = release.contents().components.iter().find(|c| c.name == "runc").unwrap();
     assert_eq!((&*runc.version, &*runc.source), ("1.4.1", "mirror"));
