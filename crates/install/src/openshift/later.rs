@@ -105,7 +105,8 @@ pub async fn destroy(
     let ids = workshop.cluster_ids();
     let by_hand =
         "Remove the machines yourself. With --yes this then clears the directory, auth/ included.";
-    if workshop.metadata().is_null() {
+    // A damaged metadata.json goes to the installer too, since its cluster may exist.
+    if workshop.metadata().is_null() && !dir.metadata().exists() {
         // The agent installer writes none, and its cluster may be running.
         if dir.kubeconfig().exists() && !is_confirmed {
             let finding = Finding::fail(
