@@ -210,6 +210,16 @@ impl Workshop {
         }
     }
 
+    /// Puts `metadata.json` back into a directory that was cleared by other means. Its cluster may
+    /// still exist, and destroying one that is gone does no harm.
+    pub fn restore_metadata(&self) -> Result<(), Error> {
+        let (metadata, path) = (self.metadata(), self.dir.metadata());
+        if metadata.is_null() || path.exists() {
+            return Ok(());
+        }
+        self.update(|_| write_durably(&path, metadata.to_string().as_bytes()))
+    }
+
     /// The ids by which generated files name this cluster. Destroying it removes their sources.
     pub fn cluster_ids(&self) -> Vec<String> {
         let metadata = self.metadata();

@@ -117,6 +117,7 @@ pub async fn destroy(
         }
     } else {
         let (session, words) = (session(context, workshop.clone()).await?, ["destroy", "cluster"]);
+        workshop.restore_metadata()?;
         let ended = session.run(&words, None).await?;
         let has_no_platform = ended.exit == Exit::Code(1)
             && ended.errors.iter().any(|line| line.contains("no platform configured"));

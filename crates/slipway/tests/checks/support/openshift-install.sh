@@ -150,7 +150,7 @@ case ${words[*]} in
 *"wait-for install-complete") finish ;;
 "destroy bootstrap") step removal ;;
 "destroy cluster")
-  cut -d'"' -f4 "$dir/metadata.json" >>"$STAND_IN/destroyed"
+  grep -o '[0-9a-f-]\{36\}' "$dir/metadata.json" >>"$STAND_IN/destroyed"
   rm -rf "$dir/metadata.json" "$dir/auth" "$state"
   ;;
 "coreos print-stream-json") echo '{"stream": "rhcos"}' ;;
