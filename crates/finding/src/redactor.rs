@@ -32,7 +32,8 @@ impl Redactor {
 /// A pull secret may be cut short or malformed, so the rest of its line goes with it, unless that
 /// is plainly the reason why it was refused.
 fn without_pull_secret(line: &str) -> String {
-    let Some(start) = PULL_SECRET_STARTS.iter().filter_map(|start| line.find(start)).min() else {
+    let starts = PULL_SECRET_STARTS.iter().filter(|start| line.contains(*start));
+    let Some(start) = starts.filter_map(|start| line.find(start)).min() else {
         return line.to_owned();
     };
     let ends = ["}\": ", "}\\\": ", "}': "];

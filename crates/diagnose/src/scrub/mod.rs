@@ -117,7 +117,9 @@ impl Scrubber {
     }
 
     fn in_key(&mut self, line: &str) -> Option<Range<usize>> {
-        if let Some(marker) = line.rfind("-----BEGIN ").max(line.rfind("-----END ")) {
+        if line.contains("-----")
+            && let Some(marker) = line.rfind("-----BEGIN ").max(line.rfind("-----END "))
+        {
             self.key_lines_left =
                 if KEY_START.is_match_at(line, marker) { MAX_KEY_LINES } else { 0 };
             self.is_in_certificate = line[marker..].starts_with("-----BEGIN CERTIFICATE");
