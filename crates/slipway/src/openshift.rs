@@ -12,6 +12,9 @@ use slipway_install::{Context, Failure, Milestone, Stage};
 use crate::output::Output;
 use crate::overwrite::refuse_other_file;
 
+/// How the installer's `graph` begins its file.
+const GRAPH_START: &str = "strict digraph G {";
+
 /// A group of the installer's commands, whose words are handed on.
 #[derive(Debug, Args)]
 pub(crate) struct Words {
@@ -78,7 +81,7 @@ pub(crate) async fn group(
     output: &Output,
 ) -> Result<(), Failure> {
     if let Some(file) = &given.output_file {
-        refuse_other_file("--output-file", Path::new(file), "digraph G {")?;
+        refuse_other_file("--output-file", Path::new(file), GRAPH_START)?;
     }
     let file = given.output_file.iter().flat_map(|file| ["--output-file", file]);
     let words: Vec<_> =
