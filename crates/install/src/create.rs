@@ -86,6 +86,10 @@ async fn install(
 
     events.phase("machines", format!("Preparing {} machines", prepared.cluster.nodes.len()));
     prepared.platform.supply(&dir.release(), events).await?;
+    if !prepared.state.etcd_members.is_empty() {
+        // Other copies of the directory are outdated from the first change on, even if this run fails.
+        memory::share(context, Agents(prepared.platform.as_ref()), &prepared.state).await?;
+    }
     let plan = observe_and_plan(context, &prepared).await?;
     let Prepared { cluster, platform, state, keys, manifests, .. } = &mut prepared;
     let (api, client) = connect(platform.as_ref(), state, keys, timeout).await?;

@@ -21,8 +21,8 @@ pub async fn kubectl(context: &Context, args: &[OsString]) -> Result<Command, Fa
         return Err(Failure::new(Stage::Other, finding.fix("Run `slipway create kubeconfig`.")));
     }
     // `kubectl config` shows and edits the file itself, so it must not get a copy.
-    let verb = args.iter().find(|it| !it.as_encoded_bytes().starts_with(b"-"));
-    let kubeconfig = match verb.is_some_and(|it| it == "config") {
+    // The word may follow a flag's value. Taking another word for it only costs the failover.
+    let kubeconfig = match args.iter().take_while(|it| *it != "--").any(|it| it == "config") {
         true => dir.kubeconfig(),
         false => working_kubeconfig(context).await?,
     };

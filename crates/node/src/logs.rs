@@ -74,8 +74,8 @@ fn tail(path: &Path) -> io::Result<Vec<String>> {
     let text = end_of(path, TAIL_BYTES)?;
     let mut lines: Vec<String> = Vec::new();
     // A crash loop repeats itself; once is enough.
-    for line in text
-        .lines()
+    for line in without_stack_frames(&text)
+        .into_iter()
         .rev()
         .take_while(|line| !line.ends_with(NEW_TRY))
         .filter(|line| !line.trim().is_empty() && !line.contains(NOTE))
@@ -88,6 +88,20 @@ fn tail(path: &Path) -> io::Result<Vec<String>> {
     }
     lines.reverse();
     Ok(lines)
+}
+
+/// A Go program that panics gives the reason first, and then two lines for each frame: the
+/// function, and after a tab its file.
+fn without_stack_frames(text: &str) -> Vec<&str> {
+    let mut lines = Vec::new();
+    for line in text.lines().filter(|line| !line.starts_with("goroutine ")) {
+        if line.starts_with('\t') && line.contains(".go:") {
+            lines.pop();
+        } else {
+            lines.push(line);
+        }
+    }
+    lines
 }
 
 pub(crate) fn rotate_all() -> io::Result<()> {
@@ -131,6 +145,17 @@ mod tests {
         let read = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();
         assert_eq!(["etcd.log", "etcd.log.1", "etcd.log.3"].map(read), ["5", "four", "two"]);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
+    }
+
+    #[test]
+    fn a_stack_trace_does_not_push_the_reason_for_a_panic_out_of_the_tail() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let frames: String =
+            (0..9).map(|n| format!("main.f{n}()\n\t/src/a.go:{n} +0x1\n")).collect();
+        let text =
+            format!("open db: permission denied\npanic: no db\n\ngoroutine 1 [running]:\n{frames}");
+        fs::write(&log, text).unwrap();
+        assert_eq!(tail(log.path()).unwrap(), ["open db: permission denied", "panic: no db"]);
     }
 
     #[test]

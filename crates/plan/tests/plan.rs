@@ -255,7 +255,7 @@ fn every_node_keeps_memory_for_its_components_unless_the_user_has_chosen_how_muc
             kubelet["kubeReserved"]["memory"].as_str().unwrap_or("none").to_owned()
         })
     };
-    assert_eq!(reserved("", None), ["1024Mi", "256Mi"]);
+    assert_eq!(reserved("", None), ["none", "none"]);
     assert_eq!(reserved("", Some(1700)), ["1024Mi", "256Mi"]);
     assert_eq!(reserved("", Some(7900)), ["1920Mi", "384Mi"]);
     assert_eq!(reserved("", Some(256 << 10)), ["4096Mi", "1024Mi"]);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::{ClusterDir, Error, create_private_dir, read_limited, remove_if_present, replace};
 
 const IGNORE_FILE: &str = ".gitignore";
-const IGNORE_ALL: &[u8] = b"*\n";
+const IGNORE_ALL: &[u8] = b"# slipway keeps a cluster's keys in this folder.\n*\n";
 const STATE_LIMIT: u64 = 32 << 20;
 
 /// Every name that slipway writes in the folder. A name that is missing here outlives `destroy`.
@@ -75,13 +75,22 @@ impl ClusterDir {
         // A state that has been cut off is still slipway's. Whole JSON of another shape is not.
         let is_state = |bytes: Vec<u8>| match serde_json::from_slice::<serde_json::Value>(&bytes) {
             Ok(document) => document.get("identity").is_some(),
-            Err(error) => error.is_eof(),
+            Err(error) => error.is_eof() && bytes.starts_with(b"{"),
         };
-        read(IGNORE_FILE, 16).is_some_and(|bytes| bytes == IGNORE_ALL)
+        let has_any = |paths: &[&str]| paths.iter().any(|path| folder.join(path).exists());
+        let mark = read(IGNORE_FILE, 256).unwrap_or_default();
+        // The first release's mark is what many tools write, so it counts only beside little else.
+        let is_first_releases = mark == b"*\n"
+            && (has_any(&["openshift", "release.partial"]) || self.private_entries().len() == 1);
+        mark == IGNORE_ALL
+            || is_first_releases
             || read("state.json", STATE_LIMIT).is_some_and(is_state)
-            || ["local/nodes", "local/platform.json", "openshift.json", "release/bin/slipway"]
-                .iter()
-                .any(|path| folder.join(path).exists())
+            || has_any(&[
+                "local/nodes",
+                "local/platform.json",
+                "openshift.json",
+                "release/bin/slipway",
+            ])
     }
 
     /// Removes slipway's own files from the folder, and then the folder if it is empty.
@@ -131,7 +140,8 @@ mod tests {
     #[test]
     fn somebody_elses_folder_is_neither_emptied_nor_written_over() {
         for name in ["state.json", "release/notes.txt", "local/settings", ".gitignore"] {
-            let (_folder, dir) = directory(&[(name, r#"{"theme": "dark"}"#)]);
+            let (_folder, dir) =
+                directory(&[(".gitignore", "*\n"), (name, r#"{"theme": "dark"}"#)]);
             assert!(matches!(dir.create_private(), Err(Error::Foreign { .. })), "{name}");
             dir.remove_private().unwrap();
             assert!(fs::read_to_string(dir.private().join(name)).unwrap().contains("dark"));

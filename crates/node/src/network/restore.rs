@@ -17,8 +17,12 @@ const PROXY: &str = "kube-proxy";
 const PERIOD: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(1);
 const LIST_LIMIT: Duration = Duration::from_secs(30);
-/// A new kube-proxy reads every service before it writes its first rule.
-const FIRST_RULES_LIMIT: Duration = Duration::from_secs(120);
+/// A new kube-proxy reads every service before it writes its first rule. It gets twice as long
+/// after each time that it was too slow, so that a large cluster's is not restarted for ever.
+const FIRST_RULES_LIMIT: Duration = Duration::from_secs(15);
+const LONGEST_FIRST_RULES_LIMIT: Duration = Duration::from_secs(600);
+/// Rules that a new kube-proxy has not written by now are reported as missing.
+const REPORT_AFTER: Duration = Duration::from_secs(2);
 
 /// What is known about one kube-proxy process.
 struct Watched {
@@ -28,36 +32,36 @@ struct Watched {
 }
 
 pub(crate) async fn keep_service_rules(specs: Specs, board: Board) {
-    let mut watched: Option<Watched> = None;
+    let (mut watched, mut limit, mut pause) = (None::<Watched>, FIRST_RULES_LIMIT, RETRY);
     loop {
+        sleep(std::mem::replace(&mut pause, RETRY)).await;
         let proxy = board.states().remove(PROXY).filter(|state| state.is_ready());
-        let Some(pid) = proxy.and_then(|state| state.pid) else {
-            sleep(RETRY).await;
-            continue;
-        };
+        let Some(pid) = proxy.and_then(|state| state.pid) else { continue };
         let proxy = match &mut watched {
             Some(known) if known.pid == pid => known,
             other => other.insert(Watched { pid, since: Instant::now(), had_rules: false }),
         };
         let spec = specs.borrow().clone();
-        match has_service_rules(&spec).await {
-            Some(true) => {
-                proxy.had_rules = true;
-                board.post(gates::SERVICE_RULES, Ok(()));
-            }
-            Some(false) if proxy.had_rules || proxy.since.elapsed() > FIRST_RULES_LIMIT => {
-                let detail =
-                    "they have been removed, and kube-proxy has not written them again yet";
-                board.set(gates::SERVICE_RULES, Health::Starting, Some(detail.to_owned()));
-                logs::note("restarting kube-proxy, since its nftables rules are gone");
-                // Its supervisor starts it again, and a new kube-proxy writes all its rules.
-                if let Some(process) = Process::adopt(PROXY) {
-                    process.stop().await;
-                }
-            }
-            _ => {}
+        let Some(has_rules) = has_service_rules(&spec).await else { continue };
+        if has_rules {
+            (proxy.had_rules, limit, pause) = (true, FIRST_RULES_LIMIT, PERIOD);
+            board.post(gates::SERVICE_RULES, Ok(()));
+            continue;
         }
-        sleep(if proxy.had_rules { PERIOD } else { RETRY }).await;
+        if proxy.had_rules || proxy.since.elapsed() > REPORT_AFTER {
+            let detail = "kube-proxy's nftables rules are missing, so services do not work";
+            board.set(gates::SERVICE_RULES, Health::Starting, Some(detail.to_owned()));
+        }
+        if proxy.had_rules || proxy.since.elapsed() > limit {
+            if !proxy.had_rules {
+                limit = (limit * 2).min(LONGEST_FIRST_RULES_LIMIT);
+            }
+            logs::note("restarting kube-proxy, since its nftables rules are missing");
+            // Its supervisor starts it again, and a new kube-proxy writes all its rules.
+            if let Some(process) = Process::adopt(PROXY) {
+                process.stop().await;
+            }
+        }
     }
 }
 

@@ -104,8 +104,9 @@ fn configuration(draft: &Draft<'_>) -> Value {
         .iter()
         .flat_map(|it| &it.provider_id)
         .for_each(|id| set(json!({"providerID": id})));
-    if !user_reserves_memory(cluster) {
-        set(json!({"kubeReserved": {"memory": format!("{}Mi", reserved_mib(draft))}}));
+    // A node whose agent does not report its memory keeps the settings that its pods were admitted under.
+    if let Some(total) = facts.memory_mib.filter(|_| !user_reserves_memory(cluster)) {
+        set(json!({"kubeReserved": {"memory": format!("{}Mi", reserved_mib(draft, total))}}));
     }
     facts.resolver.iter().for_each(|file| set(json!({"resolvConf": file})));
     if facts.cgroups == Cgroups::V2 {
@@ -146,16 +147,13 @@ fn user_reserves_memory(cluster: &Cluster) -> bool {
 }
 
 /// The memory that pods may never take from the node's own components.
-fn reserved_mib(draft: &Draft<'_>) -> u64 {
+fn reserved_mib(draft: &Draft<'_>, total: u64) -> u64 {
     // A machine's total differs a little between boots, which must not restart the kubelet.
     const STEP: u64 = 128;
 
-    let least = |role| if role == Role::Master { 1024 } else { 256 };
-    let role = draft.node.role;
-    let Some(total) = draft.facts.memory_mib else { return least(role) };
-    let share = match role {
-        Role::Master => (total / 4).clamp(least(role), 4096),
-        Role::Worker => (total / 16).clamp(least(role), 1024),
+    let share = match draft.node.role {
+        Role::Master => (total / 4).clamp(1024, 4096),
+        Role::Worker => (total / 16).clamp(256, 1024),
     };
     // Nodes that share a machine each see all its memory, so they keep room for each other too.
     let neighbours = if draft.facts.shares_kernel { 2048 } else { 0 };

@@ -1,12 +1,12 @@
 //! Files of the release that have been deleted or changed on a host. The host's own tools look for
 //! them, since the agent may be one of those files.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use slipway_plan::{Role, paths};
+use slipway_plan::{Role, Shipment, paths};
 
 use super::login::{Login, finish};
 use super::transfer;
@@ -14,29 +14,48 @@ use super::transfer;
 const LIMIT: Duration = Duration::from_secs(60);
 
 /// Lists the links, and the files that have not been written to since the release's mark was.
-const LIST: &str = r#"cd "$0" && find . -type l -printf '%P -> %l\n' -o -type f ! -newer "$1" -printf '%P %s %m\n'"#;
+const LIST: &str = r#"cd "$0" && find . -type l -printf '%P\tlink\t%l\n' -o -type f ! -newer "$1" -printf '%P\t%m\t%s\n'"#;
 
 /// Starts a transfer's folder with the intact files, so that only the others are sent.
 const REUSE: &str = r#"rm -rf "$1" && cp -al "$0" "$1" && cd "$1" && shift && rm -rf -- "$@""#;
 
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Damage {
+    /// The files that are missing on the host, or have been changed there.
+    pub(super) on_host: Vec<String>,
+    /// The files that the host has as it received them, and the directory's copy does not.
+    pub(super) in_directory: Vec<String>,
+}
+
 /// Finds nothing on a host that has no release or another one, or whose files cannot be listed.
-pub(super) async fn find(login: &Login, tree: &Path, role: Role) -> Vec<String> {
+pub(super) async fn find(login: &Login, tree: &Path, role: Role) -> Damage {
     let (Ok(wanted), true) = (transfer::contents(tree, role), login.holds(tree, role)) else {
-        return Vec::new();
+        return Damage::default();
     };
     let command = login.command(&["sh", "-c", LIST, paths::RELEASE, paths::RELEASE_MARK]);
-    let Ok(listing) = finish(("list the release", LIMIT), command, Stdio::null(), &[]).await else {
-        return Vec::new();
-    };
-    let listing = String::from_utf8_lossy(&listing);
-    let intact: BTreeSet<_> = listing.lines().collect();
-    let files = wanted
-        .files
-        .into_iter()
-        .map(|file| (format!("{} {} {:o}", file.path, file.size, file.mode & 0o755), file.path));
-    let links = wanted.links.into_iter().map(|(path, to)| (format!("{path} -> {to}"), path));
-    let damaged = files.chain(links).filter(|(line, _)| !intact.contains(line.as_str()));
-    damaged.map(|(_, path)| path).collect()
+    match finish(("list the release", LIMIT), command, Stdio::null(), &[]).await {
+        Ok(listing) => compare(wanted, &String::from_utf8_lossy(&listing)),
+        Err(_) => Damage::default(),
+    }
+}
+
+fn compare(wanted: Shipment, listing: &str) -> Damage {
+    let untouched: BTreeMap<_, _> = listing.lines().filter_map(|it| it.split_once('\t')).collect();
+    let mut damage = Damage::default();
+    for file in wanted.files {
+        let mode = format!("{:o}\t", file.mode);
+        match untouched.get(file.path.as_str()).and_then(|facts| facts.strip_prefix(&mode)) {
+            None => damage.on_host.push(file.path),
+            Some(size) if size != file.size.to_string() => damage.in_directory.push(file.path),
+            Some(_) => {}
+        }
+    }
+    for (path, target) in wanted.links {
+        if untouched.get(path.as_str()) != Some(&&*format!("link\t{target}")) {
+            damage.on_host.push(path);
+        }
+    }
+    damage
 }
 
 /// If this fails, the transfer sends every file.
@@ -44,4 +63,26 @@ pub(super) async fn reuse_intact_files(login: &Login, damaged: &[String]) {
     let start = ["sh", "-c", REUSE, paths::RELEASE, paths::PARTIAL_RELEASE, paths::RELEASE_MARK];
     let words: Vec<_> = start.into_iter().chain(damaged.iter().map(String::as_str)).collect();
     let _ = finish(("reuse the release", LIMIT), login.command(&words), Stdio::null(), &[]).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_narrowed_or_damaged_copy_in_the_directory_is_not_blamed_on_the_host() {
+        let tree = tempfile::tempdir().unwrap();
+        for (name, content) in [("private", "1234"), ("cut", "12"), ("gone", "1234")] {
+            std::fs::write(tree.path().join(name), content).unwrap();
+            std::fs::set_permissions(tree.path().join(name), PermissionsExt::from_mode(0o700))
+                .unwrap();
+        }
+        let wanted = transfer::contents(tree.path(), Role::Master).unwrap();
+        assert_eq!(
+            compare(wanted, "private\t755\t4\ncut\t755\t4\n"),
+            Damage { on_host: vec!["gone".to_owned()], in_directory: vec!["cut".to_owned()] }
+        );
+    }
 }

@@ -1,16 +1,16 @@
 //! One host that has been logged in to, and the agent that it has.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slipway_finding::{Events, Finding};
+use slipway_finding::{Events, Finding, listed};
 use slipway_plan::{Part, Role, paths};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use super::damage;
+use super::damage::{self, Damage};
 use super::transfer::{self, Cargo};
 use crate::Error;
 use crate::ssh::{Connection, Settings, Target};
@@ -29,8 +29,11 @@ const LEASE: &str = r#"trap '' HUP PIPE; trap : TERM; mkdir -p /opt && folder=$(
 const SWEEP: &str = r#"for old in /opt/.slipway-check.*; do id=${old#*-check.}; [ -d "/proc/${id%%.*}" ] || rm -rf "$old"; done"#;
 /// Writes the file `$1` below the folder `$0`. A transfer can outlive a killed slipway, so it must
 /// not make that folder again.
-const PUT: &str = r#"cd "$0" && mkdir -p "$(dirname "$1")" && cat >"$1" && chmod 755 "$1""#;
-const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node dismiss; fi; if [ -e "$2" ]; then echo "$0 is missing; slipway create cluster puts it back" >&2; exit 1; fi; rm -rf "$1""#;
+const PUT: &str =
+    r#"cd "$0" && mkdir -p "$(dirname "$1")" && rm -f "$1" && cat >"$1" && chmod 755 "$1""#;
+/// Prints a word if the host is a node, by its state folder `$1`, and its agent `$0` does not run.
+const LACKS_AGENT: &str = r#"if [ -e "$1" ] && ! { [ -s "$0" ] && "$0" version >/dev/null 2>&1; }; then mkdir -p "${0%/*}" && echo lacks; fi"#;
+const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node dismiss; fi; rm -rf "$1""#;
 
 pub struct Login {
     pub(super) connection: Arc<Connection>,
@@ -110,7 +113,18 @@ impl Login {
         let has_own = if is_alone {
             !self.mark.is_empty()
         } else {
-            self.damaged = damage::find(self, source, role).await;
+            let Damage { on_host, in_directory } = damage::find(self, source, role).await;
+            // A transfer would replace the host's intact files with the directory's damaged ones.
+            if !on_host.is_empty() && !in_directory.is_empty() {
+                let (lost, damaged) = (listed(on_host), listed(in_directory));
+                let summary = format!(
+                    "it needs {lost} again, but {} has damaged files too: {damaged}",
+                    source.display()
+                );
+                let fix = "Copy those files there from /opt/slipway on a host that has them whole.";
+                return Err(Finding::fail("state.damaged", summary).fix(fix).into());
+            }
+            self.damaged = on_host;
             self.mark == transfer::mark(source, role)? && self.damaged.is_empty()
         };
         if has_own || self.lent.is_some() {
@@ -139,18 +153,19 @@ impl Login {
             ),
             false => slipway_release::portable_agent(source, folder).map_err(Box::new)?,
         };
+        self.put(folder, files).await?;
+        self.lent = Some((words, lease));
+        Ok(())
+    }
+
+    /// Sends the agent's files, each under its name below `folder`.
+    async fn put(&self, folder: &str, files: Vec<(String, PathBuf)>) -> Result<(), Error> {
         for (name, path) in files {
             let file = std::fs::File::open(&path)
                 .map_err(Error::io(format!("read {}", path.display())))?;
-            finish(
-                ("send the agent", SEND_LIMIT),
-                self.connection.command(&["sh", "-c", PUT, folder, &name]),
-                file.into(),
-                &[],
-            )
-            .await?;
+            let command = self.connection.command(&["sh", "-c", PUT, folder, &name]);
+            finish(("send the agent", SEND_LIMIT), command, file.into(), &[]).await?;
         }
-        self.lent = Some((words, lease));
         Ok(())
     }
 
@@ -164,7 +179,7 @@ impl Login {
         let mark = cargo.mark(part.role)?;
         let damaged = std::mem::take(&mut self.damaged);
         if !damaged.is_empty() {
-            events.info(format!("{name}: putting back {}", slipway_finding::listed(&damaged)));
+            events.info(format!("{name}: putting back {}", listed(&damaged)));
             damage::reuse_intact_files(self, &damaged).await;
         }
         if self.mark != mark || !damaged.is_empty() {
@@ -180,9 +195,16 @@ impl Login {
         Ok(())
     }
 
-    pub(super) async fn dismiss(&self, authority: &str) -> Result<Vec<String>, Error> {
+    /// Only the agent can remove a node, so a host that has lost it gets it again from `tree`.
+    pub(super) async fn dismiss(&self, authority: &str, tree: &Path) -> Result<Vec<String>, Error> {
+        let look = self.connection.command(&["sh", "-c", LACKS_AGENT, paths::AGENT, paths::STATE]);
+        if !finish(("look for the agent", STEP_LIMIT), look, Stdio::null(), &[]).await?.is_empty() {
+            let (files, _) =
+                slipway_release::portable_agent(tree, paths::RELEASE).map_err(Box::new)?;
+            self.put(paths::RELEASE, files).await?;
+        }
         let script = format!("{SWEEP}; {DISMISS}");
-        let words = ["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE, paths::STATE];
+        let words = ["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE];
         let command = self.connection.command(&words);
         finish(
             ("remove the node", STEP_LIMIT),

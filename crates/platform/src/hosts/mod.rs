@@ -126,7 +126,8 @@ impl Hosts {
     ) -> Result<(), Finding> {
         let Some(login) = self.logins.get(name) else { return Ok(()) };
         let login = login.as_ref().map_err(Clone::clone)?;
-        for folder in login.dismiss(authority).await.map_err(|error| error.of_host(name))? {
+        let left = login.dismiss(authority, &tree_for(&self.dir.release(), login)).await;
+        for folder in left.map_err(|error| error.of_host(name))? {
             let summary = format!(
                 "{} on {name} is left as it is: the cluster's files there cannot be told from others'",
                 printable(&folder)
@@ -295,7 +296,7 @@ impl Platform for Hosts {
         Box::pin(async move {
             match (self.login(machine), self.record.entry(machine)) {
                 (Some(login), Some(entry)) => {
-                    damage::find(login, &tree_for(release, login), entry.role).await
+                    damage::find(login, &tree_for(release, login), entry.role).await.on_host
                 }
                 _ => Vec::new(),
             }

@@ -179,7 +179,8 @@ fn list(tree: &Path, folder: &str, all: &mut Shipment) -> io::Result<()> {
             all.files.push(ShippedFile {
                 path,
                 size: facts.len(),
-                mode: facts.permissions().mode(),
+                // A private copy of the directory has narrower modes, and etcd does not run as root.
+                mode: if facts.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 },
                 sha256: String::new(),
             });
         }

@@ -50,11 +50,9 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     assert_eq!(cluster.fails("create cluster", 6)["finding"]["id"], "node.disk-full");
     cluster.sh("w1", "umount --lazy /var/log");
 
-    // Damaged records do not keep a node from being removed, and a missing agent is no success.
+    // Neither damaged records nor a missing agent keep a node from being removed.
     cluster.sh("cp1", "truncate --size 100 /var/lib/slipway/spec.json /var/lib/slipway/host.json");
-    cluster.sh("w1", "mv /opt/slipway/bin/slipway /root");
-    assert_eq!(cluster.fails("destroy cluster --yes", 4)["finding"]["subject"], "w1");
-    cluster.sh("w1", "mv /root/slipway /opt/slipway/bin");
+    cluster.sh("w1", "rm /opt/slipway/bin/slipway");
     cluster.run("destroy cluster --yes");
     for host in ["cp1", "w1"] {
         let left = "ls -d /opt/slipway /etc/slipway /var/lib/slipway; pgrep -l 'kube|etcd'; true";
