@@ -191,7 +191,16 @@ impl Client {
 
     /// A call to Service Quotas.
     pub async fn quotas(&self, action: &str, input: &Value) -> Result<Value, Error> {
-        let service = Service::Quotas;
+        self.json(Service::Quotas, action, input).await
+    }
+
+    /// A call to a service that speaks JSON.
+    pub(crate) async fn json(
+        &self,
+        service: Service,
+        action: &str,
+        input: &Value,
+    ) -> Result<Value, Error> {
         let target = ("x-amz-target", format!("{}.{action}", service.version()));
         let headers = vec![("content-type", "application/x-amz-json-1.1".into()), target];
         let call = Call {

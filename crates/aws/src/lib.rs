@@ -6,6 +6,7 @@ mod error;
 mod form;
 mod route53;
 mod service;
+mod tagging;
 
 pub use client::{Client, Settings};
 pub use ec2::is_public_subnet;

@@ -10,6 +10,7 @@ pub enum Service {
     Quotas,
     Route53,
     Sts,
+    Tagging,
 }
 
 impl Service {
@@ -22,6 +23,7 @@ impl Service {
             Self::Quotas => "servicequotas",
             Self::Route53 => "route53",
             Self::Sts => "sts",
+            Self::Tagging => "tagging",
         }
     }
 
@@ -35,6 +37,7 @@ impl Service {
             Self::Quotas => "SERVICE_QUOTAS",
             Self::Route53 => "ROUTE_53",
             Self::Sts => "STS",
+            Self::Tagging => "RESOURCE_GROUPS_TAGGING_API",
         }
     }
 
@@ -47,6 +50,7 @@ impl Service {
             Self::Quotas => "ServiceQuotasV20190624",
             Self::Route53 => "2013-04-01",
             Self::Sts => "2011-06-15",
+            Self::Tagging => "ResourceGroupsTaggingAPI_20170126",
         }
     }
 

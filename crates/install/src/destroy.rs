@@ -5,13 +5,13 @@ use slipway_state::remove_if_present;
 
 use crate::request::refuse_openshift_directory;
 use crate::state::State;
-use crate::{Context, Failure, kubeconfig, manifests};
+use crate::{Context, Destroyed, Failure, kubeconfig, manifests};
 
-/// Leaves only what the user wrote. Returns whether there was a cluster. `limit` is for a cloud.
+/// Leaves only what the user wrote. `limit` is for a cloud.
 pub async fn destroy_cluster(
     context: &Context,
     limit: std::time::Duration,
-) -> Result<bool, Failure> {
+) -> Result<Destroyed, Failure> {
     let Context { dir, cache, events, .. } = context;
     refuse_openshift_directory(dir)?;
     let _lock = dir.root().exists().then(|| dir.lock()).transpose()?;
@@ -20,11 +20,13 @@ pub async fn destroy_cluster(
         return Err(newer.into());
     }
     events.phase("destroy", "Destroying the cluster");
+    let mut kept_volumes = Vec::new();
     match crate::cloud::recorded(context).await? {
         Some(cloud) => {
-            let outcome = cloud.destroy(limit).await;
+            let outcome =
+                cloud.destroy(limit, crate::cloud::volumes::persistent_volumes(context)).await;
             cloud.close().await;
-            outcome?;
+            kept_volumes = outcome?.kept_volumes;
         }
         None => crate::hosts::remove::dismiss_all(context).await?,
     }
@@ -43,5 +45,5 @@ pub async fn destroy_cluster(
         remove_if_present(&State::path(dir))?;
     }
     dir.remove_private()?;
-    Ok(had_machines || had_state)
+    Ok(Destroyed { existed: had_machines || had_state, kept_volumes })
 }

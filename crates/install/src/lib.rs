@@ -38,6 +38,7 @@ use slipway_finding::Events;
 use slipway_release::{Cache, Sources};
 use slipway_state::ClusterDir;
 
+pub use cloud::volumes::keep_openshift_volumes;
 pub use cloud::{cloud_of, destroy_bootstrap, destroy_by_id, refuse_outdated_by_tag, with_way_in};
 pub use create::{Created, PlannedStep, create_cluster, create_manifests, plan_cluster};
 pub use destroy::destroy_cluster;
@@ -56,6 +57,7 @@ pub use preflight::{Report, check_offline, preflight, skip};
 pub use published::{Published, open_release};
 pub use registries::{Registries, intent_in};
 pub use request::{Naming, RELEASE_CHOICES, target_of};
+pub use slipway_platform::cloud::{Destroyed, KeptVolume};
 pub use status::{NodeReport, Status, status};
 pub use wait::{Milestone, wait_for};
 

@@ -225,7 +225,7 @@ impl Wait {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Destroy {
-    /// Remove the cluster and its data. install-config.yaml and your other files stay
+    /// Remove the cluster and its data. Your own files, and a cloud's retained volumes, stay
     Cluster {
         /// For a Kubernetes cluster on AWS or vSphere whose directory is lost: the id in its tags
         #[arg(long, value_name = "ID", value_parser = infra_id)]

@@ -5,11 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 use slipway_finding::listed;
 use slipway_install::openshift::{self, is_meant};
-use slipway_install::{self as install, Context, Failure};
+use slipway_install::{self as install, Context, Destroyed, Failure, KeptVolume};
 
 use crate::args::Destroy;
 use crate::output::Output;
 use crate::questions;
+
+const BUT_VOLUMES: &str = "but keep the volumes whose reclaim policy is Retain or cannot be learnt";
 
 pub(crate) async fn run(
     what: &Destroy,
@@ -51,35 +53,56 @@ pub(crate) async fn run(
         }
         Destroy::Cluster { infra_id: Some(id), timeout } => {
             if !is_confirmed {
-                questions::confirm(&format!("Delete all that is tagged as {id}, with its data"))?;
+                questions::confirm(&format!("Delete all that is tagged as {id}, {BUT_VOLUMES}"))?;
             }
             let destroyed = install::destroy_by_id(context, id, *timeout).await?;
-            (
-                destroyed,
-                "The cluster is destroyed.".to_owned(),
-                format!("Nothing of {id} is there. Check the account and the region."),
-            )
+            let not_there = match destroyed.kept_volumes.is_empty() {
+                true => format!("Nothing of {id} is there. Check the account and the region."),
+                false => format!("Only volumes are left of {id}."),
+            };
+            return report(&destroyed, &not_there, output);
         }
         Destroy::Cluster { infra_id: None, timeout } => {
             let destroyed = cluster(context, is_confirmed, *timeout).await?;
-            (
-                destroyed,
-                "The cluster is destroyed.".to_owned(),
-                format!("{folder} holds no cluster."),
-            )
+            return report(&destroyed, &format!("{folder} holds no cluster."), output);
         }
     };
     output.done(&json!({"destroyed": destroyed}), if destroyed { &done } else { &not_there })
 }
 
-async fn cluster(context: &Context, is_confirmed: bool, limit: Duration) -> Result<bool, Failure> {
+fn report(destroyed: &Destroyed, not_there: &str, output: &Output) -> Result<(), Failure> {
+    let Destroyed { existed, kept_volumes } = destroyed;
+    let mut lines = vec![if *existed { "The cluster is destroyed." } else { not_there }.to_owned()];
+    if !kept_volumes.is_empty() {
+        lines.push(
+            "These volumes are kept. Delete them yourself once you no longer need them:".to_owned(),
+        );
+    }
+    for KeptVolume { id, reason, persistent_volume, claim } in kept_volumes {
+        let user = (claim.as_ref().map(|it| format!(" (claim {it})")))
+            .or(persistent_volume.as_ref().map(|it| format!(" (PersistentVolume {it})")));
+        lines.push(format!("  {id}{}: {reason}", user.unwrap_or_default()));
+    }
+    output.done(&json!({"destroyed": existed, "keptVolumes": kept_volumes}), &lines.join("\n"))
+}
+
+async fn cluster(
+    context: &Context,
+    is_confirmed: bool,
+    limit: Duration,
+) -> Result<Destroyed, Failure> {
     openshift::save_files_of_cleared_cluster(context)?;
-    // With no OpenShift cluster here, a local one may have outlived its directory.
-    if is_meant(context).await? && openshift::destroy(context, false, is_confirmed).await? {
-        return Ok(true);
+    if is_meant(context).await? {
+        let kept_volumes = install::keep_openshift_volumes(context).await?;
+        // With no OpenShift cluster here, a local one may have outlived its directory.
+        if openshift::destroy(context, false, is_confirmed).await? {
+            return Ok(Destroyed { existed: true, kept_volumes });
+        }
     }
     let question = match (install::cloud_of(context)?, install::hosts_of(context)?) {
-        (Some(cloud), _) => Some(format!("Delete {cloud}, with its machines and all their data")),
+        (Some(cloud), _) => {
+            Some(format!("Delete {cloud}, with its machines and their data, {BUT_VOLUMES}"))
+        }
         (None, hosts) if hosts.is_empty() => None,
         (None, hosts) => {
             Some(format!("Delete the cluster and all its data from {}", listed(hosts)))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use slipway_config::{Document, FILE_NAME, Intent, Site, Target};
 use slipway_finding::{Finding, Status};
 use slipway_platform::Platform;
-use slipway_platform::cloud::Cloud;
+use slipway_platform::cloud::{Cloud, Destroyed};
 use slipway_platform::hosts::Hosts;
 
 use super::await_logins;
@@ -57,12 +57,12 @@ pub(crate) async fn destroy_spare(context: &Context, name: &str) -> Result<bool,
     Ok(existed)
 }
 
-/// Returns whether there was anything.
+/// Without the cluster's directory its API cannot be asked, so no reclaim policy is known.
 pub async fn destroy_by_id(
     context: &Context,
     infra_id: &str,
     limit: Duration,
-) -> Result<bool, Failure> {
+) -> Result<Destroyed, Failure> {
     match State::read(&context.dir) {
         Err(newer @ slipway_state::Error::Newer { .. }) => return Err(newer.into()),
         Ok(Some(state)) if state.identity.infra_id == infra_id => {
@@ -73,7 +73,7 @@ pub async fn destroy_by_id(
     let intent = intent(context).filter(|it| matches!(it.site, Site::Aws(_) | Site::VSphere(..)));
     context.events.phase("destroy", format!("Destroying {infra_id}"));
     let cloud = Cloud::by_id(&context.dir, infra_id, intent.as_ref(), &context.events).await?;
-    let outcome = cloud.destroy(limit).await;
+    let outcome = cloud.destroy(limit, async { None }).await;
     cloud.close().await;
     Ok(outcome?)
 }

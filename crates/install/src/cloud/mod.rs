@@ -2,6 +2,7 @@
 
 mod later;
 mod outdated;
+pub(crate) mod volumes;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 mod access;
 mod aws;
+mod destroyed;
 mod order;
 mod record;
 mod vsphere;
@@ -11,6 +12,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use serde_json::Value;
 use slipway_config::{Intent, Site};
 use slipway_finding::{Events, Finding};
 use slipway_plan::Role;
@@ -18,9 +20,10 @@ use slipway_state::ClusterDir;
 
 pub(crate) use self::access::pinned;
 pub use self::access::{PUBLISH_HOST_KEYS, Silent, USER, login_key};
+pub use self::destroyed::{Destroyed, KeptVolume, PersistentVolume, PersistentVolumes};
 pub use self::order::{FirstBoot, Order};
 use self::order::{Slot, place_of};
-use self::record::{Journal, Location};
+use self::record::{AwsPlace, Journal, Location};
 use crate::hosts::Hosts;
 use crate::{Error, ssh};
 
@@ -156,6 +159,33 @@ impl Cloud {
         Err(Finding::fail("release.unsupported", summary).fix(fix).into())
     }
 
+    /// The account of the OpenShift cluster that has this `metadata.json`, if that is on AWS.
+    pub async fn of_openshift_on_aws(
+        dir: &ClusterDir,
+        metadata: &Value,
+        events: &Events,
+    ) -> Result<Option<Self>, Error> {
+        let (aws, infra_id) = (&metadata["aws"], metadata["infraID"].as_str());
+        let Some((infra_id, region)) = infra_id.zip(aws["region"].as_str()) else {
+            return Ok(None);
+        };
+        let endpoint = |it: &Value| {
+            // The installer has two names for the tagging API.
+            let name =
+                it["name"].as_str()?.to_lowercase().replace("resourcegroupstaggingapi", "tagging");
+            Some((name, it["url"].as_str()?.to_owned()))
+        };
+        let endpoints = aws["serviceEndpoints"].as_array().into_iter().flatten();
+        let place = AwsPlace {
+            region: Some(region.to_owned()),
+            endpoints: endpoints.filter_map(endpoint).collect(),
+            ..AwsPlace::default()
+        };
+        let journal = Journal::unwritten(infra_id, "", None);
+        journal.change(|it| it.location = Location::Aws(place))?;
+        Self::open(dir, journal, None, events).await.map(Some)
+    }
+
     async fn open(
         dir: &ClusterDir,
         journal: Journal,
@@ -287,14 +317,33 @@ impl Cloud {
         }
     }
 
-    /// Returns whether there was anything. What is still there after `limit` is an error that names it.
-    pub async fn destroy(&self, limit: Duration) -> Result<bool, Error> {
-        let (found, left) = match &self.provider {
-            Provider::Aws(account) => account.destroy(limit).await?,
+    /// Takes the volumes that must stay from the cluster, before another program destroys it.
+    pub async fn disown_kept_volumes(
+        &self,
+        persistent: Option<PersistentVolumes>,
+    ) -> Result<Vec<KeptVolume>, Error> {
+        match &self.provider {
+            Provider::Aws(account) => account.disown_kept_volumes(persistent).await,
+            Provider::VSphere(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// What is still there after `limit`, but for the volumes that are kept, is an error that names it.
+    /// `ask_cluster` is awaited only where reclaim policies matter, before anything is deleted.
+    pub async fn destroy(
+        &self,
+        limit: Duration,
+        ask_cluster: impl Future<Output = Option<PersistentVolumes>>,
+    ) -> Result<Destroyed, Error> {
+        let (destroyed, left) = match &self.provider {
+            Provider::Aws(account) => account.destroy(limit, ask_cluster).await?,
             Provider::VSphere(centers) => centers.destroy(limit).await?,
         };
         if left.is_empty() {
-            return Ok(found);
+            return Ok(destroyed);
+        }
+        for volume in &destroyed.kept_volumes {
+            self.events.info(format!("Keeping {}: {}", volume.id, volume.reason));
         }
         let id = self.journal.get().infra_id;
         let finding = Finding::fail(

@@ -12,6 +12,7 @@ use slipway_config::{Intent, Site};
 use slipway_finding::Finding;
 use slipway_state::{ClusterDir, read_versioned, write_versioned};
 
+use super::PersistentVolumes;
 use super::aws::Launch;
 use crate::Error;
 
@@ -34,6 +35,9 @@ pub(super) struct Record {
     pub(super) gateway: Option<Launch>,
     /// It was brought back for one command, which may have been killed.
     pub(super) is_gateway_lent: bool,
+    /// What the cluster's API last said, once `destroy cluster` has terminated every instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) persistent_volumes: Option<PersistentVolumes>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -146,6 +150,7 @@ impl Journal {
             asked: BTreeMap::new(),
             gateway: None,
             is_gateway_lent: false,
+            persistent_volumes: None,
         };
         Self(Rc::new((record, None).into()))
     }

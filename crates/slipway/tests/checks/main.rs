@@ -22,4 +22,5 @@ mod releases;
 mod signatures;
 mod support;
 mod versions;
+mod volumes;
 mod vsphere;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use slipway_testbed::{Message, Moto, NameServer, Run};
 
 use crate::support::aws::{Account, action, console, form, refusal};
-use crate::support::{PATIENCE, eventually, text};
+use crate::support::{PATIENCE, events, eventually, text};
 
 const NO_BOOT: &str = "create cluster --timeout 1s";
 
@@ -113,6 +113,13 @@ fn private_machines_become_a_cluster_through_a_bootstrap_machine_that_comes_and_
     }
     assert!(account.changes().len() == changes && cluster.records() == records);
     cluster.write(".slipway/state.json", &state);
+    let retained = account.provision(&id, "retained");
+    let worker = nodes.iter().find(|it| it.get("privateIpAddress") != master).unwrap();
+    let attach = |volume: &str, instance: &str| {
+        account
+            .ec2(&format!("AttachVolume&VolumeId={volume}&InstanceId={instance}&Device=/dev/xvdz"))
+    };
+    attach(&retained, worker.get("instanceId"));
     cluster.run("destroy node worker-0 --yes");
     assert_eq!(
         (account.instances().len(), cluster.run("kubectl get nodes -o name")),
@@ -137,9 +144,56 @@ fn private_machines_become_a_cluster_through_a_bootstrap_machine_that_comes_and_
     );
     assert_eq!(cluster.read(".slipway/state.json"), state);
 
-    assert_eq!(cluster.fails("destroy cluster", 2)["finding"]["id"], "usage");
-    cluster.run("destroy cluster --yes");
+    let question = cluster.fails("destroy cluster", 2)["finding"].clone();
+    assert!(question["id"] == "usage" && question.to_string().contains("Retain"), "{question}");
+    // Somebody has set the retained volume to be deleted along with the master.
+    let master = account.instances()[0].get("instanceId").to_owned();
+    attach(&retained, &master);
+    account.ec2(&format!(
+        "ModifyInstanceAttribute&InstanceId={master}&BlockDeviceMapping.1.DeviceName=/dev/xvdz\
+         &BlockDeviceMapping.1.Ebs.DeleteOnTermination=true"
+    ));
+    destroy_in_two_runs_keeps_the_volumes_that_may_be_wanted(&account, &retained);
     assert_eq!(account.contents(), before);
+}
+
+fn destroy_in_two_runs_keeps_the_volumes_that_may_be_wanted(account: &Account, retained: &str) {
+    let (cluster, id) = (&account.cluster, infra_id(account));
+    let [in_tree, spent, spent_in_tree, orphan] =
+        ["in-tree", "spent", "spent-in-tree", "orphan"].map(|name| account.provision(&id, name));
+    let untagged = account.provision("another", "untagged");
+    let csi = |id: &str| json!({"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": id}});
+    let plugin =
+        |id| json!({"awsElasticBlockStore": {"volumeID": format!("aws://us-west-2a/{id}")}});
+    for (name, mut spec, policy) in [
+        ("retained", csi(retained), "Retain"),
+        ("in-tree", plugin(&in_tree), "Retain"),
+        ("spent", csi(&spent), "Delete"),
+        ("spent-in-tree", plugin(&spent_in_tree), "Delete"),
+        ("untagged", csi(&untagged), "Delete"),
+    ] {
+        spec["persistentVolumeReclaimPolicy"] = policy.into();
+        spec["capacity"] = json!({"storage": "1Gi"});
+        spec["accessModes"] = json!(["ReadWriteOnce"]);
+        cluster.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
+    }
+    // The first run ends when the master is gone, and with it the API.
+    account.front.intercept(|request| {
+        refusal(403, "AccessDenied").filter(|_| action(request) == "DescribeLoadBalancers")
+    });
+    cluster.fails("destroy cluster --yes", 4);
+    assert!(account.instances().is_empty());
+    account.front.intercept(|_| None);
+    let done = events(&cluster.run("destroy cluster --yes -o json")).pop().unwrap();
+    account.assert_kept(
+        &done,
+        &[
+            (retained, "says Retain"),
+            (&in_tree, "says Retain"),
+            (&orphan, "no PersistentVolume"),
+            (&untagged, "not tagged"),
+        ],
+    );
 }
 
 #[test]
@@ -156,8 +210,10 @@ fn killed_at_every_call_it_makes_nothing_twice_and_leaves_nothing() {
         "LoadBalancer": 2, "TargetGroup": 2, "NS": 1, "SOA": 1, "A": 3,
     });
     assert_eq!(account.counts(&before), expected);
+    let volume = account.provision(&infra_id(&account), "data");
     let (deaths, last) = account.front.kill_at_every_call(cluster, "destroy cluster --yes");
     assert!(deaths > 40 && last["event"] == "done", "{deaths} {last}");
+    account.assert_kept(&last, &[(&volume, "could not be asked")]);
     assert_eq!(account.contents(), before);
 }
 
@@ -227,7 +283,11 @@ fn lost_answers_late_listings_and_throttling_make_no_second_and_a_strangers_thin
     );
     assert!(account.contents().iter().all(|it| !it.starts_with(&subnet)));
     account.ec2(&format!("DeleteSubnet&SubnetId={stranger}"));
-    cluster.run(&by_id);
+    let volume = account.provision(&id, "data");
+    let said = cluster.run(&by_id);
+    assert!(said.contains(&format!("{volume} (PersistentVolume data): ")), "{said}");
+    let again = events(&cluster.run(&format!("{by_id} -o json"))).pop().unwrap();
+    account.assert_kept(&again, &[(&volume, "could not be asked")]);
     assert_eq!(account.contents(), before);
 }
 

@@ -1,4 +1,4 @@
-//! Deleting all that is tagged as the cluster's own, round after round, until a round finds nothing.
+//! Deleting what is tagged as the cluster's own, round after round, until a round finds nothing.
 
 use std::time::Duration;
 
@@ -11,8 +11,10 @@ use super::Account;
 use super::account::{named, patiently, pause};
 use super::balancers::{DOMAIN_TAG, ROLE_TAG};
 use super::groups::{permissions, rules_of};
-use super::kinds::{self, GATEWAY, GROUP, INSTANCE, Kind, NAT, is_leaving, tag};
+use super::kinds::{self, GATEWAY, GROUP, INSTANCE, Kind, NAT, VOLUME, is_leaving, tag};
+use super::volumes::Retention;
 use crate::Error;
+use crate::cloud::{Destroyed, PersistentVolumes};
 
 /// The service, the kind, where the list has its members, and what names one.
 type Balancing = (Service, &'static str, &'static str, &'static str);
@@ -29,6 +31,7 @@ struct Round {
     /// All that was there, each with why it could not be deleted.
     found: Vec<String>,
     has_deleted: bool,
+    has_failed: bool,
     /// No waiting would help.
     is_stuck: bool,
 }
@@ -37,6 +40,7 @@ impl Round {
     fn note(&mut self, account: &Account, what: String, outcome: Result<(), slipway_aws::Error>) {
         match outcome {
             Err(error) if !error.is_not_found() => {
+                self.has_failed = true;
                 self.is_stuck |= error.is_denied() || error.code() == "OperationNotPermitted";
                 self.found.push(format!("{what}: {error}"));
             }
@@ -56,14 +60,30 @@ impl Account {
         Ok(["master-sg", "controlplane"].iter().any(|it| named(&groups, &self.name(it)).is_some()))
     }
 
-    /// Whether there was anything, and what is left.
+    /// Also returns what could not be deleted.
     pub(in crate::cloud) async fn destroy(
         &self,
         limit: Duration,
+        ask_cluster: impl Future<Output = Option<PersistentVolumes>>,
+    ) -> Result<(Destroyed, Vec<String>), Error> {
+        let persistent = match self.journal.get().persistent_volumes {
+            Some(recorded) => Some(recorded),
+            None => ask_cluster.await,
+        };
+        let retention = self.retention(persistent).await?;
+        let (existed, left) = self.sweep_until_gone(limit, &retention).await?;
+        Ok((Destroyed { existed, kept_volumes: self.kept_volumes(&retention).await? }, left))
+    }
+
+    /// Returns whether there was anything, and what is left.
+    async fn sweep_until_gone(
+        &self,
+        limit: Duration,
+        retention: &Retention,
     ) -> Result<(bool, Vec<String>), Error> {
         let (started, mut any) = (Instant::now(), false);
         loop {
-            let round = self.sweep().await?;
+            let round = self.sweep(retention).await?;
             any |= !round.found.is_empty();
             let is_awaited =
                 self.journal.open_requests().iter().any(|it| self.journal.may_appear(it));
@@ -95,10 +115,14 @@ impl Account {
             .map(drop)
     }
 
-    async fn sweep(&self) -> Result<Round, Error> {
+    async fn sweep(&self, retention: &Retention) -> Result<Round, Error> {
         let (mut round, mut balancing) = (Round::default(), Vec::new());
         // First, so that no controller on them makes more.
-        let has_instances = self.sweep_kind(&INSTANCE, &mut round, true).await?;
+        let has_instances = self.sweep_kind(&INSTANCE, retention, &mut round, true).await?;
+        // With its instances gone, nobody can change a reclaim policy, so a later run may rely on these.
+        if !round.has_failed {
+            self.journal.change(|it| it.persistent_volumes.clone_from(&retention.persistent))?;
+        }
         for kind in BALANCING {
             balancing.extend(self.balancing(kind).await?.into_iter().map(|it| (kind, it)));
         }
@@ -131,10 +155,10 @@ impl Account {
                 false => round.found.push(label),
             }
         }
-        let is_in_use = self.sweep_kind(&NAT, &mut round, true).await? || has_instances;
+        let is_in_use = self.sweep_kind(&NAT, retention, &mut round, true).await? || has_instances;
         for kind in kinds::ALL.iter().filter(|it| ![INSTANCE.name, NAT.name].contains(&it.name)) {
             let is_due = !is_in_use || round.is_stuck;
-            self.sweep_kind(kind, &mut round, is_due).await?;
+            self.sweep_kind(kind, retention, &mut round, is_due).await?;
         }
         Ok(round)
     }
@@ -143,10 +167,12 @@ impl Account {
     async fn sweep_kind(
         &self,
         kind: &Kind,
+        retention: &Retention,
         round: &mut Round,
         is_due: bool,
     ) -> Result<bool, Error> {
-        let owned = self.owned(kind).await?;
+        let mut owned = self.owned(kind).await?;
+        owned.retain(|it| kind.name != VOLUME.name || retention.reason_to_keep(it).is_none());
         // Groups that name each other can only go once they no longer do.
         for group in owned.iter().filter(|_| kind.name == GROUP.name && is_due) {
             let mut rules = rules_of(group);
@@ -235,7 +261,7 @@ impl Account {
         Ok(own)
     }
 
-    async fn tagged_as(&self, value: &str) -> Result<Vec<Element>, Error> {
+    pub(super) async fn tagged_as(&self, value: &str) -> Result<Vec<Element>, Error> {
         let form = Form::filters(&[("key", &[&self.cluster_key()]), ("value", &[value])]);
         Ok(self.read(Ec2, "DescribeTags", &form, "tagSet/item").await?)
     }

@@ -44,8 +44,9 @@ pub(super) fn tag<'a>(resource: &'a Element, key: &str) -> &'a str {
         .map_or("", |it| it.get("value"))
 }
 
+/// A volume has its state in the element `status`.
 pub(super) fn state(resource: &Element) -> &str {
-    [resource.get("instanceState/name"), resource.get("state")]
+    [resource.get("instanceState/name"), resource.get("state"), resource.get("status")]
         .into_iter()
         .find(|it| !it.is_empty())
         .unwrap_or_default()

@@ -9,6 +9,7 @@ mod instances;
 mod kinds;
 mod network;
 mod pools;
+mod volumes;
 
 use std::cell::RefCell;
 

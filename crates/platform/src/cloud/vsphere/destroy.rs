@@ -7,8 +7,10 @@ use tokio::time::{Instant, sleep};
 
 use super::{Center, Centers};
 use crate::Error;
+use crate::cloud::{Destroyed, KeptVolume};
 
 const MACHINE: &str = "VirtualMachine";
+const ATTACHED_LATER: &str = "it was attached to a machine after that was made";
 /// vCenter is still at work on it, or an import's lease has not run out.
 const BUSY: [&str; 5] =
     ["TaskInProgress", "InvalidState", "InvalidPowerState", "MethodDisabled", "ResourceInUse"];
@@ -22,25 +24,27 @@ impl Centers {
         })
     }
 
+    /// Returns the files of the disks that were attached to a machine later, which stay.
     pub(super) async fn remove(
         &self,
         session: &Session,
         object: &Object,
         limit: Duration,
-    ) -> Result<(), slipway_vsphere::Error> {
+    ) -> Result<Vec<String>, slipway_vsphere::Error> {
         let started = Instant::now();
         loop {
             match session.destroy(object).await {
-                Err(error) if error.kind() == "ManagedObjectNotFound" => return Ok(()),
+                Err(error) if error.kind() == "ManagedObjectNotFound" => return Ok(Vec::new()),
                 Err(error) if BUSY.contains(&error.kind()) && started.elapsed() < limit => {
                     sleep(Duration::from_secs(2)).await
                 }
                 outcome => {
-                    for file in outcome? {
+                    let kept = outcome?;
+                    for file in &kept {
                         self.events
                             .info(format!("Leaving the disk {file}, which was attached later"));
                     }
-                    return Ok(());
+                    return Ok(kept);
                 }
             }
         }
@@ -75,19 +79,20 @@ impl Centers {
         Ok(any)
     }
 
-    /// Whether there was anything, and what is left.
+    /// Also returns what could not be deleted.
     pub(in crate::cloud) async fn destroy(
         &self,
         limit: Duration,
-    ) -> Result<(bool, Vec<String>), Error> {
-        let (mut any, mut left) = (false, Vec::new());
+    ) -> Result<(Destroyed, Vec<String>), Error> {
+        let (mut destroyed, mut left) = (Destroyed::default(), Vec::new());
         for center in &self.centers {
             let tagging = center.tagging().await?;
-            let outcome = self.sweep(center, &tagging, limit, &mut left).await;
+            let outcome =
+                self.sweep(center, &tagging, limit, &mut destroyed.kept_volumes, &mut left).await;
             tagging.close().await;
-            any |= outcome?;
+            destroyed.existed |= outcome?;
         }
-        Ok((any, left))
+        Ok((destroyed, left))
     }
 
     /// A clone that a killed run began would appear after all else is gone.
@@ -116,6 +121,7 @@ impl Centers {
         center: &Center,
         tagging: &Tagging<'_>,
         limit: Duration,
+        kept: &mut Vec<KeptVolume>,
         left: &mut Vec<String>,
     ) -> Result<bool, Error> {
         let (session, before) = (&center.session, left.len());
@@ -153,12 +159,12 @@ impl Centers {
                 continue;
             }
             self.events.info(format!("Deleting the {} {name}", object.kind));
-            left.extend(
-                self.remove(session, object, limit)
-                    .await
-                    .err()
-                    .map(|error| format!("{} {name}: {error}", object.kind)),
-            );
+            match self.remove(session, object, limit).await {
+                Ok(files) => {
+                    kept.extend(files.iter().map(|it| KeptVolume::new(it, ATTACHED_LATER)))
+                }
+                Err(error) => left.push(format!("{} {name}: {error}", object.kind)),
+            }
         }
         // The tag stays for as long as it is needed to find something.
         for (kind, id) in

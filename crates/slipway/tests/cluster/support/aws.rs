@@ -179,6 +179,29 @@ impl Account {
         ec2(&self.moto, action)
     }
 
+    /// Makes a volume as the EBS driver does when it is given the cluster's id, and returns its id.
+    pub(crate) fn provision(&self, infra_id: &str, name: &str) -> String {
+        let at = "TagSpecification.1";
+        let made = self.ec2(&format!(
+            "CreateVolume&Size=1&AvailabilityZone={REGION}a&{at}.ResourceType=volume\
+             &{at}.Tag.1.Key=kubernetes.io/cluster/{infra_id}&{at}.Tag.1.Value=owned\
+             &{at}.Tag.2.Key=CSIVolumeName&{at}.Tag.2.Value={name}"
+        ));
+        made.get("volumeId").to_owned()
+    }
+
+    /// These must be all that a destroy lists as kept, and still exist. They are then deleted.
+    #[track_caller]
+    pub(crate) fn assert_kept(&self, done: &Value, volumes: &[(&str, &str)]) {
+        let kept = done["result"]["keptVolumes"].as_array().unwrap();
+        assert_eq!(kept.len(), volumes.len(), "{done}");
+        for (id, reason) in volumes {
+            let says = |it: &Value| it["id"] == *id && it["reason"].to_string().contains(reason);
+            assert!(kept.iter().any(says), "{id} {reason} in {done}");
+            self.ec2(&format!("DeleteVolume&VolumeId={id}"));
+        }
+    }
+
     pub(crate) fn instances(&self) -> Vec<Element> {
         instances(&self.moto)
     }
