@@ -14,12 +14,13 @@ use crate::support::volumes::{Loop, STORAGE, is_zero, local_volume, write_at};
 use crate::support::{Cluster, PATIENCE, eventually, kill, seal};
 
 const NODE: &str = "worker-0";
-const REFUSED: [(&str, &str); 9] = [
+const REFUSED: [(&str, &str); 10] = [
     ("filesystem", "it bears the signature of ext4"),
     ("lvm", "it bears the signature of LVM2_member"),
     ("raid", "it bears the signature of linux_raid_member"),
     ("luks", "it bears the signature of crypto_LUKS"),
     ("parted", "it has a dos partition table"),
+    ("used", "it holds data with no signature; if that is not wanted, zero the whole disk, or"),
     ("mounted", "it bears the signature of ext4"),
     ("open", "it is held open by sleep"),
     ("held", "it is held by loop"),
@@ -73,6 +74,8 @@ fn a_disk_with_data_or_a_user_stays_as_it_is_and_a_killed_wipe_is_finished() {
     let machines = Loop::attach(&["--find"], &machines).unwrap();
 
     sign(disk);
+    // This is all that an earlier cluster's Block claim leaves.
+    write_at(&disk("used"), (16 << 20) - 6, b"secret");
     ["open", "held", "taken"].iter().for_each(|it| write_at(&disk(it), 1 << 20, b"no signature"));
     cluster.in_node(
         NODE,
@@ -120,15 +123,15 @@ fn a_disk_with_data_or_a_user_stays_as_it_is_and_a_killed_wipe_is_finished() {
     assert_eq!(digests(), before);
 
     named("forced", &[&names[..], &["large"]].concat(), true);
-    cluster.until_available("forced", 5);
+    cluster.until_available("forced", 6);
     let still = [
-        &reasons[6..],
+        &reasons[7..],
         &["mounted: it is mounted at /m", "large: it is claimed already, as local-pv-"],
     ]
     .concat();
     cluster.until_reported("localvolume/forced", &still);
-    assert_eq!(digests()[5..], before[5..]);
-    assert!(names[..5].iter().all(|it| is_zero(&disk(it))));
+    assert_eq!(digests()[6..], before[6..]);
+    assert!(names[..6].iter().all(|it| is_zero(&disk(it))));
 
     force_counts_once(&cluster);
 
@@ -251,8 +254,14 @@ fn force_counts_once(cluster: &Cluster) {
     ask("xsf");
     cluster.until_reported("localvolume/once", &["no mkfs.xsf"]);
     ask("ext4");
+    let offered = cluster.until_available("once", 1).remove(0);
+    // A free volume is not offered again over data that has come since, until that is zeroed.
+    write_at(&cluster.disk(NODE, "lvm"), 9 << 20, b"data");
+    cluster.run(&format!("kubectl delete pv {}", offered["metadata"]["name"].as_str().unwrap()));
+    cluster.until_reported("localvolume/once", &["/dev/sdx: it keeps the data of"]);
+    write_at(&cluster.disk(NODE, "lvm"), 9 << 20, &[0; 4]);
     cluster.until_available("once", 1);
-    for disk in ["lvm", "raid", "luks", "parted", "filesystem"] {
+    for disk in ["lvm", "raid", "luks", "parted", "filesystem", "used"] {
         format(disk);
     }
     let digests = || ["lvm", "raid"].map(|it| digest(&cluster.disk(NODE, it)));

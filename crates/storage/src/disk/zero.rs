@@ -78,10 +78,18 @@ pub(crate) fn drop_partitions(file: &File, device: &super::Device) -> io::Result
     Ok(unsafe { rustix::ioctl::ioctl(file, rustix::ioctl::NoArg::<REREAD>::new()) }?)
 }
 
-/// Where there is something other than zeros. It looks at `likely` first.
-pub(crate) fn find_data(file: &File, bytes: u64, likely: u64) -> io::Result<Option<u64>> {
+/// Where there is something other than zeros. It looks at `likely` first, and fails once `is_cancelled`.
+pub(crate) fn find_data(
+    file: &File,
+    bytes: u64,
+    likely: u64,
+    is_cancelled: impl Fn() -> bool,
+) -> io::Result<Option<u64>> {
     let mut steps = Steps::new(file, bytes);
     for at in [likely].into_iter().filter(|at| *at < bytes).chain((0..bytes).step_by(STEP)) {
+        if is_cancelled() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         if !steps.is_zero(at)? {
             return Ok(Some(at));
         }
@@ -99,12 +107,13 @@ mod tests {
         file.set_len(bytes).unwrap();
         for at in [bytes - 1, 2 * STEP as u64 - 1, 0] {
             file.write_all_at(b"x", at).unwrap();
-            assert_eq!(find_data(&file, bytes, 0).unwrap(), Some(at - at % STEP as u64));
+            assert_eq!(find_data(&file, bytes, 0, || false).unwrap(), Some(at - at % STEP as u64));
         }
         wipe(&file, bytes).unwrap();
         assert_eq!(
-            (find_data(&file, bytes, 0).unwrap(), file.metadata().unwrap().len()),
+            (find_data(&file, bytes, 0, || false).unwrap(), file.metadata().unwrap().len()),
             (None, bytes)
         );
+        assert!(find_data(&file, bytes, 0, || true).is_err(), "a cancelled read proves nothing");
     }
 }

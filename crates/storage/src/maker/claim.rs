@@ -1,10 +1,11 @@
 //! Taking devices. Whatever cannot be shown to be free and empty is passed over, with the reason.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use slipway_plan::paths;
 
+use super::jobs::{Progress, Task};
 use super::ledger::{Force, Stage, Traits, Volume, volume_name};
 use super::{About, Round};
 use crate::Error;
@@ -14,6 +15,8 @@ use crate::owner::{Devices, Filter, Owner, Wish};
 
 /// Whoever attached a disk gets this long to start using it.
 const SETTLING: Duration = Duration::from_secs(60);
+const TO_HAVE_IT_OFFERED: &str = "if that is not wanted, zero the whole disk, or name it in a \
+    LocalVolume with forceWipeDevicesAndDestroyAllData";
 
 impl<'a> Round<'a> {
     pub(super) async fn claim_all(&mut self) -> Result<(), Error> {
@@ -32,6 +35,8 @@ impl<'a> Round<'a> {
                 }
             }
         }
+        // A device that was refused for another reason may be written to, so its reading starts over.
+        self.maker.inspections.retain(|key| self.inspected.contains_key(key));
         Ok(())
     }
 
@@ -84,13 +89,15 @@ impl<'a> Round<'a> {
     }
 
     async fn claim_fitting(&mut self, owner: &Owner, wish: &Wish, filter: &Filter) {
+        let mut being_read = 0;
         for device in self.devices.iter().filter(|it| filter.concerns(it)) {
             let is_own = |it: &&Volume| it.owner == owner.meta.uid && it.stage != Stage::Withheld;
             let own: Vec<_> = self.maker.ledger.volumes().iter().filter(is_own).collect();
             if own.iter().any(|it| self.found.get(&it.name) == Some(&device)) {
                 continue;
             }
-            let is_full = filter.max_count.is_some_and(|most| own.len() as i64 >= most.into());
+            let is_full =
+                filter.max_count.is_some_and(|most| own.len() as i64 + being_read >= most.into());
             let is_new =
                 device.changed.is_some_and(|at| at.elapsed().is_ok_and(|age| age < SETTLING));
             let label = device
@@ -103,7 +110,11 @@ impl<'a> Round<'a> {
                 .or(is_full.then(|| "maxDeviceCount is reached".to_owned()));
             match misfit {
                 Some(why) => self.note(&owner.meta.uid, About::Misfit, format!("{label}: {why}")),
-                None => self.consider(owner, wish, device, &label).await,
+                None => {
+                    self.consider(owner, wish, device, &label).await;
+                    let progress = self.inspected.get(&inspection_key(device));
+                    being_read += i64::from(matches!(progress, Some(Progress::Running)));
+                }
             }
         }
     }
@@ -113,10 +124,40 @@ impl<'a> Round<'a> {
             Ok(Some(why)) => {
                 return self.note(&owner.meta.uid, About::Refusal, format!("{label}: {why}"));
             }
-            Ok(None) => self.take(owner, wish, device).await,
-            Err(error) => Err(error),
+            Ok(None) if self.is_forced(owner, wish, device) => self.take(owner, wish, device).await,
+            Ok(None) => match self.inspect(device) {
+                Progress::Empty => self.take(owner, wish, device).await,
+                progress => return self.note_inspection(&owner.meta.uid, label, progress),
+            },
+            Err(error) => {
+                // A passing failure of the API must not cancel hours of reading.
+                self.inspected.entry(inspection_key(device)).or_insert(Progress::Running);
+                Err(error)
+            }
         };
         self.note_failure(&owner.meta.uid, label, outcome);
+    }
+
+    /// A `Block` claim leaves no signature, so only a disk that reads as all zeros is known to be empty.
+    fn inspect(&mut self, device: &Device) -> Progress {
+        let key = inspection_key(device);
+        let advance = || self.maker.inspections.advance(&key, Task::Inspect, device, self.bell);
+        self.inspected.entry(key.clone()).or_insert_with(advance).clone()
+    }
+
+    /// Says why a disk is not known to be empty.
+    pub(super) fn note_inspection(&mut self, owner: &str, label: &str, progress: Progress) {
+        let (about, why) = match progress {
+            Progress::Empty => return,
+            Progress::Running => {
+                (About::Misfit, "it is being read in full, to see that it holds no data".to_owned())
+            }
+            Progress::HoldsData => {
+                (About::Refusal, format!("it holds data with no signature; {TO_HAVE_IT_OFFERED}"))
+            }
+            Progress::Failed(why) => (About::Refusal, format!("it cannot be read: {why}")),
+        };
+        self.note(owner, about, format!("{label}: {why}"));
     }
 
     async fn refusal(
@@ -132,9 +173,7 @@ impl<'a> Round<'a> {
                 return Ok(Some(format!("it is claimed already, as {name}")));
             }
             if !force {
-                return Ok(Some(format!(
-                    "it keeps the data of {name}; zero it to have it offered again"
-                )));
+                return Ok(Some(format!("it keeps the data of {name}; {TO_HAVE_IT_OFFERED}")));
             }
         }
         let unfit = (device.is_read_only.then(|| "it is read-only".to_owned()))
@@ -221,8 +260,16 @@ impl<'a> Round<'a> {
         };
         self.maker.ledger.set(&volume.name, Some(volume.clone()))?;
         self.spend_force(owner, wish)?;
+        if stage == Stage::Clean {
+            self.maker.seen_empty.insert(volume.name.clone(), Instant::now());
+        }
         self.tend(volume, Some(device)).await
     }
+}
+
+/// Another disk that takes this one's name has another key.
+fn inspection_key(device: &Device) -> String {
+    format!("{} {} {}", device.name, device.identity(), device.bytes)
 }
 
 fn force_key(owner: &Owner, wish: &Wish) -> Option<String> {

@@ -14,10 +14,11 @@ const REST: Duration = Duration::from_secs(20);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Task {
     Wipe,
-    /// Reads, to see whether somebody else has zeroed it.
+    /// Reads the device, to see whether it holds only zeros.
     Inspect,
 }
 
+#[derive(Clone)]
 pub(super) enum Progress {
     Running,
     Empty,
@@ -34,7 +35,8 @@ struct Job {
     last: Option<(Instant, Result<u64, String>)>,
 }
 
-/// By volume. One that did not end with an empty device is done again after a rest.
+/// By volume, or by device. A job that did not end with an empty device is done again after a rest.
+/// An inspection stops when it is forgotten.
 #[derive(Default)]
 pub(super) struct Jobs(BTreeMap<String, Job>);
 
@@ -49,6 +51,10 @@ impl Jobs {
 
     pub(super) fn forget(&mut self, volume: &str) {
         self.0.remove(volume);
+    }
+
+    pub(super) fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.0.retain(|name, _| is_wanted(name));
     }
 
     pub(super) fn advance(
@@ -91,7 +97,7 @@ fn start(task: Task, device: Device, likely: u64, bell: Arc<Notify>) -> oneshot:
             Task::Wipe => zero::wipe(&file, device.bytes)
                 .and_then(|()| zero::drop_partitions(&file, &device))
                 .map(|()| None),
-            Task::Inspect => zero::find_data(&file, device.bytes, likely),
+            Task::Inspect => zero::find_data(&file, device.bytes, likely, || sender.is_closed()),
         });
         let _ = sender.send(outcome);
         bell.notify_one();

@@ -7,14 +7,14 @@ mod tend;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use slipway_cluster::{Client, Collection};
 use slipway_finding::error_chain;
 use tokio::sync::Notify;
 
-use self::jobs::Jobs;
+use self::jobs::{Jobs, Progress};
 use self::ledger::Ledger;
 use crate::control::Controller;
 use crate::disk::Device;
@@ -33,6 +33,10 @@ pub(crate) struct Maker {
     node: String,
     ledger: Ledger,
     jobs: Jobs,
+    /// The reading of the devices that a resource wants and that have no volume yet.
+    inspections: Jobs,
+    /// By volume, when its disk was seen to hold only zeros. Offering the volume uses that up.
+    seen_empty: BTreeMap<String, Instant>,
     devices: Vec<Device>,
     /// Those of the last round, each of which has had its event.
     notes: BTreeSet<Note>,
@@ -66,6 +70,8 @@ struct Round<'a> {
     all_pvs: Option<Vec<Pv>>,
     /// The ledger's volumes that are plugged in, by name.
     found: BTreeMap<String, &'a Device>,
+    /// How far each inspection is. All resources get the same answer, so the first one keeps its turn.
+    inspected: BTreeMap<String, Progress>,
     notes: BTreeSet<Note>,
     pause: Duration,
 }
@@ -108,6 +114,7 @@ impl Controller for Maker {
             pvs: &pvs,
             all_pvs: None,
             found: BTreeMap::new(),
+            inspected: BTreeMap::new(),
             notes: BTreeSet::new(),
             pause: PERIOD,
         };
@@ -130,6 +137,8 @@ impl Maker {
             node: node.to_owned(),
             ledger: Ledger::read()?,
             jobs: Jobs::default(),
+            inspections: Jobs::default(),
+            seen_empty: BTreeMap::new(),
             devices: Vec::new(),
             notes: BTreeSet::new(),
         })

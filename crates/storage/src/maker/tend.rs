@@ -1,6 +1,8 @@
 //! A volume's life. Each step is in the ledger before it is in the API or on the disk, and a link
 //! exists only while the volume is offered, so a crash at any point hands nobody old data.
 
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 
 use super::claim::holds_data;
@@ -11,6 +13,9 @@ use crate::Error;
 use crate::disk::{Content, Device, in_use};
 use crate::objects::{CLASSES, Class, OWNER_KEY, PROVISIONED_BY, Pv, VOLUMES, label_value};
 use crate::owner::{Devices, Owner, Wish};
+
+/// A disk that has waited longer for its volume may have been put to another use, and is read again.
+const KNOWN_EMPTY_FOR: Duration = Duration::from_secs(60);
 
 impl<'a> Round<'a> {
     pub(super) async fn tend_all(&mut self) {
@@ -90,6 +95,9 @@ impl<'a> Round<'a> {
         if !is_offered {
             volume.set_link(false)?;
         }
+        if stage != Stage::Clean {
+            self.maker.seen_empty.remove(&volume.name);
+        }
         if stage != volume.stage {
             self.maker.jobs.forget(&volume.name);
             self.bell.notify_one();
@@ -101,6 +109,8 @@ impl<'a> Round<'a> {
 
     fn forget(&mut self, volume: &Volume) -> Result<(), Error> {
         volume.recognise(None)?;
+        self.maker.jobs.forget(&volume.name);
+        self.maker.seen_empty.remove(&volume.name);
         self.maker.ledger.set(&volume.name, None)
     }
 
@@ -214,6 +224,7 @@ impl<'a> Round<'a> {
         match self.maker.jobs.advance(&name, Task::Wipe, device, self.bell) {
             Progress::Empty => {
                 volume.uuid = None;
+                self.maker.seen_empty.insert(name, Instant::now());
                 return self.enter(volume, Stage::Clean);
             }
             Progress::Failed(why) => {
@@ -254,6 +265,19 @@ impl<'a> Round<'a> {
             self.pause = SOON;
             return Ok(());
         };
+        let seen_empty = self.maker.seen_empty.get(&volume.name);
+        if seen_empty.is_none_or(|at| at.elapsed() > KNOWN_EMPTY_FOR) {
+            match self.maker.jobs.advance(&volume.name, Task::Inspect, device, self.bell) {
+                Progress::Empty => {
+                    _ = self.maker.seen_empty.insert(volume.name.clone(), Instant::now())
+                }
+                Progress::HoldsData => return self.enter(volume, Stage::Withheld),
+                progress => {
+                    self.note_inspection(&volume.owner, &volume.id, progress);
+                    return Ok(());
+                }
+            }
+        }
         let link = volume.link().display().to_string();
         let mut pv = self.node.new_volume(&volume.name, &class, &link, &device.capacity());
         let labels = [
