@@ -150,7 +150,16 @@ fn a_disk_with_data_or_a_user_stays_as_it_is_and_a_killed_wipe_is_finished() {
     };
     let file = cluster.scratch.path().join("stolen.json");
     fs::write(&file, by_hand(NODE, json!({"hostPath": {"path": "/"}})).to_string()).unwrap();
+    let mut elsewhere = by_hand(NODE, json!({"local": {"path": "/mnt/local-storage/all/large"}}));
+    let terms = &mut elsewhere["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"];
+    terms[0]["matchExpressions"][0]["values"] = json!([NODE, "master-0"]);
+    let other_file = cluster.scratch.path().join("elsewhere.json");
+    fs::write(&other_file, elsewhere.to_string()).unwrap();
     for (line, refusal) in [
+        (
+            format!("create --validate=false -f {}", other_file.display()),
+            "only to pods on that node",
+        ),
         (format!("create --validate=false -f {}", file.display()), "only local disks"),
         ("delete pv by-hand".to_owned(), "only its own volumes"),
         ("delete sc all".to_owned(), "forbidden"),
