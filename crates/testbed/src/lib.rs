@@ -50,4 +50,5 @@ pub use manual::code_blocks;
 pub use sealed::Sealed;
 pub use servers::{Certificate, Message, Moto, NameServer, Proxy, Registry, Vcsim, Web};
 pub use ssh::Account;
+pub use sweeper::ClusterSweeper;
 pub use wait::wait_until;

@@ -1,11 +1,45 @@
 //! Cleaning up, even after this process was killed.
 
+use std::ffi::OsStr;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use crate::command::{QUICK, finish};
 use crate::{Context, Result, cache};
+
+/// Starts a script whose input closes when this process dies.
+fn start_helper(script: &str, args: &[impl AsRef<OsStr>]) -> Result<Child> {
+    Command::new("sh")
+        .args(["-c", script, "sweep"])
+        .args(args)
+        .process_group(0) // Out of reach of the Ctrl-C that it cleans up after.
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .context("starting the sweeper")
+}
+
+/// Destroys a test's local clusters if the test dies, since those are made to outlive their maker.
+/// Once it is dropped, it does nothing.
+pub struct ClusterSweeper(Child);
+
+impl ClusterSweeper {
+    /// Covers every cluster below `folder`, which must be the test's own, and that of `dir` even if
+    /// the test deletes that directory.
+    pub fn of(slipway: &Path, folder: &Path, dir: &Path) -> Result<Self> {
+        start_helper(include_str!("destroy-clusters.sh"), &[slipway, folder, dir]).map(Self)
+    }
+}
+
+impl Drop for ClusterSweeper {
+    fn drop(&mut self) {
+        let _ = self.0.stdin.take().map(|mut input| input.write_all(b"\n"));
+        let _ = finish(&mut self.0, QUICK);
+    }
+}
 
 /// Removes folders and cgroups on drop, or when this process dies: a helper process does it
 /// once its input closes, which both bring about.
@@ -16,16 +50,7 @@ pub(crate) struct Sweeper {
 
 impl Sweeper {
     pub(crate) fn of(folders: Vec<PathBuf>) -> Result<Self> {
-        let helper = Command::new("sh")
-            .args(["-c", include_str!("sweep.sh"), "sweep"])
-            .args(&folders)
-            .process_group(0) // Out of reach of the Ctrl-C that it cleans up after.
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("starting the sweeper")?;
-        Ok(Self { helper, folders })
+        Ok(Self { helper: start_helper(include_str!("sweep.sh"), &folders)?, folders })
     }
 }
 

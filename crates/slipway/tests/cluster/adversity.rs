@@ -1,10 +1,12 @@
 //! The commands for a Kubernetes cluster, on a machine that is in trouble.
 
-use std::process::Command;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use slipway_testbed::{Adversity, Run};
 
-use crate::support::{BINARY, Cluster, ENVIRONMENT, OnHosts, PATIENCE, seal};
+use crate::support::{BINARY, Cluster, ENVIRONMENT, OnHosts, PATIENCE, Traces, eventually, seal};
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
@@ -76,4 +78,40 @@ fn an_install_goes_on_when_its_reader_has_left() {
     let mut create = cluster.command(&["create", "cluster", "-o", "json"]);
     assert!(create.stdout(closed()).stderr(closed()).status().unwrap().success());
     assert_eq!(cluster.json("status")["healthy"], true);
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn an_interrupted_test_leaves_no_cluster_running() {
+    const VICTIM: &str = "adversity::an_install_goes_on_when_its_reader_has_left";
+
+    // The victim seals itself off, after it has filled the cache.
+    drop(seal());
+    // Ctrl-C reaches a test's commands too, and a kill reaches only the test.
+    for (send, signal) in
+        [(kill_process_group as fn(_, _) -> _, Signal::INT), (kill_process, Signal::KILL)]
+    {
+        let mut watched = Cluster::unconfigured();
+        let temporary = watched.scratch.path().to_owned();
+        let bystander = temporary.join("another-tests-file");
+        std::fs::write(&bystander, "").unwrap();
+        let mut test = Command::new(std::env::current_exe().unwrap());
+        test.args(["--ignored", "--exact", VICTIM]).env("TMPDIR", &temporary);
+        let mut test = test.process_group(0).stdout(Stdio::null()).spawn().unwrap();
+        let name = watched.dir.file_name().unwrap().to_owned();
+        eventually("the victim's cluster", || {
+            let folders = std::fs::read_dir(&temporary).unwrap().flatten();
+            let found = folders.map(|it| it.path().join(&name)).find(|it| it.exists());
+            found.is_some_and(|dir| {
+                watched.dir = dir;
+                watched.process("master-0", "etcd").is_some()
+            })
+        });
+        let traces = Traces::of(&watched);
+        assert!(!traces.found().is_empty());
+        send(Pid::from_child(&test), signal).unwrap();
+        assert!(!test.wait().unwrap().success());
+        eventually("the cluster to go", || traces.found().is_empty() && !watched.dir.exists());
+        assert!(bystander.exists());
+    }
 }

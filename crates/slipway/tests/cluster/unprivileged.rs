@@ -13,7 +13,7 @@ use crate::support::{
 
 /// The ranges and a tunnel device are bound over the machine's in a mount namespace of their own.
 const AS_NOBODY: &str = r#"mount --bind "$0/ranges" /etc/subuid && mount --bind "$0/ranges" /etc/subgid &&
-    mount --bind "$0/tun" /dev/net/tun && cd "$0" && exec setpriv --reuid=65534 --regid=65534 --clear-groups \
+    mount --bind "$0/tun" /dev/net/tun && cd "$0" && exec setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig keep \
     env -u XDG_CACHE_HOME -u XDG_RUNTIME_DIR -u SLIPWAY_CACHE HOME="$0" "$0/slipway" "$@""#;
 
 #[test]

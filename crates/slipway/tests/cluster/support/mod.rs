@@ -17,7 +17,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use slipway_testbed::{Run, Sealed, wait_until};
+use slipway_testbed::{ClusterSweeper, Run, Sealed, wait_until};
 use tempfile::TempDir;
 
 pub(crate) use on_hosts::{OnHosts, entry};
@@ -74,12 +74,13 @@ pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-/// Destroyed when dropped, however the test ends.
+/// Destroyed when dropped, or by the sweeper if the test is killed.
 pub(crate) struct Cluster {
     pub(crate) dir: PathBuf,
     /// What runs the binary, the binary included.
     pub(crate) launcher: Vec<String>,
     pub(crate) scratch: TempDir,
+    _sweeper: ClusterSweeper,
 }
 
 impl Cluster {
@@ -87,7 +88,8 @@ impl Cluster {
         let scratch = tempfile::tempdir().unwrap();
         // Awkward on purpose: a space, and too long for a socket's path.
         let dir = scratch.path().join(format!("my cluster {}", "x".repeat(100)));
-        Self { dir, launcher: vec![BINARY.to_owned()], scratch }
+        let _sweeper = ClusterSweeper::of(BINARY.as_ref(), scratch.path(), &dir).unwrap();
+        Self { dir, launcher: vec![BINARY.to_owned()], scratch, _sweeper }
     }
 
     pub(crate) fn new(masters: u32, workers: u32) -> Self {
@@ -134,9 +136,11 @@ impl Cluster {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.launcher[0]);
+        // The command dies with the test, or it could start a cluster after the sweeper has looked.
+        let mut command = Command::new("/usr/bin/setpriv");
         command
-            .args(&self.launcher[1..])
+            .args(["--pdeathsig", "KILL"])
+            .args(&self.launcher)
             .envs(ENVIRONMENT)
             .env_remove("SUDO_USER")
             .env("NO_PROXY", "*")
