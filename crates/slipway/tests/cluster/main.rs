@@ -30,3 +30,4 @@ mod storage_safety;
 mod support;
 mod unprivileged;
 mod vsphere;
+mod vsphere_disks;
