@@ -257,6 +257,7 @@ impl<'a> Round<'a> {
             traits: device.ids.is_empty().then_some(traits),
             uuid: None,
             stage,
+            zeros: None,
         };
         self.maker.ledger.set(&volume.name, Some(volume.clone()))?;
         self.spend_force(owner, wish)?;

@@ -32,6 +32,18 @@ pub(super) struct Volume {
     /// Of the file system that was last seen on it.
     pub(super) uuid: Option<String>,
     pub(super) stage: Stage,
+    /// This is absent for a volume that an earlier release offered without reading its disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) zeros: Option<Zeros>,
+}
+
+/// Whether a free volume's disk is known to hold only zeros.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Zeros {
+    Seen,
+    /// The disk has been away or the node off, so another host may have written to it.
+    ToBeReadAgain,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -153,6 +165,11 @@ impl Volume {
             && self.traits.is_none()
             && !found.is_at(self.recognised())
             && !Content::of(found).await.is_ok_and(is_same)
+    }
+
+    /// Whether this has been its device without a break since the last boot.
+    pub(super) fn is_recognised(&self, device: &Device) -> bool {
+        device.is_at(self.recognised())
     }
 
     /// Notes that this is its device, until the next reboot.

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::claim::holds_data;
 use super::jobs::{Progress, Task};
-use super::ledger::{Stage, Volume};
+use super::ledger::{Stage, Volume, Zeros};
 use super::{About, Round, SOON};
 use crate::Error;
 use crate::disk::{Content, Device, in_use};
@@ -61,6 +61,9 @@ impl<'a> Round<'a> {
             }
             own => own,
         };
+        if volume.zeros.is_some() && device.is_some_and(|it| !volume.is_recognised(it)) {
+            volume.zeros = Some(Zeros::ToBeReadAgain);
+        }
         volume.recognise(device)?;
         if let Some(device) = device {
             volume.traits.iter_mut().for_each(|it| it.place.clone_from(&device.place));
@@ -152,7 +155,7 @@ impl<'a> Round<'a> {
 
     async fn serve(
         &mut self,
-        volume: Volume,
+        mut volume: Volume,
         used: bool,
         pv: &Pv,
         device: Option<&Device>,
@@ -177,7 +180,9 @@ impl<'a> Round<'a> {
                 .is_some_and(|(owner, wish)| owner.is_active() && !pv.is_made_as(&wish.offer));
         // Somebody may have formatted it since it was offered.
         let is_spoilt = match device.filter(|_| !used && pv.is_free()) {
-            Some(device) => holds_data(device).await.is_some(),
+            Some(device) => {
+                holds_data(device).await.is_some() || self.has_gained_data(&mut volume, device)
+            }
             None => false,
         };
         let is_over = pv.is_released() || pv.is_free() && (is_outdated || is_spoilt);
@@ -188,6 +193,18 @@ impl<'a> Round<'a> {
         } else {
             Ok(())
         }
+    }
+
+    /// Reads a free volume's disk again if it has been away. The volume stays offered meanwhile.
+    fn has_gained_data(&mut self, volume: &mut Volume, device: &Device) -> bool {
+        if volume.zeros != Some(Zeros::ToBeReadAgain) {
+            return false;
+        }
+        let progress = self.maker.jobs.advance(&volume.name, Task::Inspect, device, self.bell);
+        if matches!(progress, Progress::Empty) {
+            volume.zeros = Some(Zeros::Seen);
+        }
+        matches!(progress, Progress::HoldsData)
     }
 
     async fn wipe(
@@ -316,7 +333,7 @@ impl<'a> Round<'a> {
             About::Offer,
             format!("{} is offered as {}", volume.id, volume.name),
         );
-        self.enter(volume, Stage::Offered { used: false })
+        self.enter(Volume { zeros: Some(Zeros::Seen), ..volume }, Stage::Offered { used: false })
     }
 
     fn forget_once_zeroed(
