@@ -37,12 +37,12 @@ spec:
     expression: >-
       request.operation != 'CREATE' || has(object.spec.local) &&
       (object.spec.local.path.startsWith('/mnt/local-storage/') && !has(object.spec.claimRef)@OR_DIRECTORY@)
-  - message: a node may offer a volume only to pods on that node
+  - message: a node may offer a volume only to pods on that node, whose kubernetes.io/hostname label must be its name
     expression: >-
       request.operation != 'CREATE' || has(object.spec.nodeAffinity) &&
       object.spec.nodeAffinity.required.nodeSelectorTerms.all(term, term.?matchExpressions.orValue([]).exists(it,
       it.key == 'kubernetes.io/hostname' && it.operator == 'In' &&
-      it.values.all(host, 'system:node:' + host == request.userInfo.username@OR_RELABELLED@)))
+      it.values.all(host, 'system:node:' + host == request.userInfo.username)))
   - message: a node may not change a volume's spec
     expression: request.operation != 'UPDATE' || object.spec == oldObject.spec
   - message: a node may not delete a bound volume

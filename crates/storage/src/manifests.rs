@@ -4,11 +4,10 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
-use slipway_config::{InstallConfig, Platform};
+use slipway_config::InstallConfig;
 use slipway_plan::AddOn;
 
 use crate::api::{GROUP, Kind, LocalVolumeSetSpec, LocalVolumeSpec, Status};
-use crate::objects::HOSTNAME;
 
 pub(crate) const DIRECTORIES: &str = "/var/lib/slipway/directories";
 
@@ -20,8 +19,7 @@ pub fn add_ons(config: &InstallConfig) -> Vec<AddOn> {
     let directories = config.has_directory_volumes();
     let or_directory =
         directories.then(|| format!(" || object.spec.local.path.startsWith('{DIRECTORIES}/')"));
-    let rights = include_str!("../manifests/storage.yaml")
-        .replace("@OR_RELABELLED@", &or_relabelled(config));
+    let rights = include_str!("../manifests/storage.yaml");
     documents.push(rights.replace("@OR_DIRECTORY@", &or_directory.unwrap_or_default()));
     let mut add_ons =
         vec![AddOn { file: "02-slipway-local-storage.yaml", yaml: documents.join("---\n") }];
@@ -30,16 +28,6 @@ pub fn add_ons(config: &InstallConfig) -> Vec<AddOn> {
         yaml: include_str!("../manifests/directories.yaml").to_owned(),
     }));
     add_ons
-}
-
-/// The policy's exceptions for the hosts whose hostname label the config sets.
-fn or_relabelled(config: &InstallConfig) -> String {
-    let Platform::Existing(existing) = &config.platform else { return String::new() };
-    let exceptions = existing.hosts.iter().filter_map(|host| {
-        let (name, label) = (&host.name, host.labels.get(HOSTNAME)?);
-        Some(format!(" || host == '{label}' && request.userInfo.username == 'system:node:{name}'"))
-    });
-    exceptions.collect()
 }
 
 fn definition(kind: Kind) -> Value {

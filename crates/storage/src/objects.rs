@@ -21,7 +21,7 @@ pub(crate) const OWNER_KEY: &str = "storage.slipway/owner";
 /// Keeps the controller manager from trying to delete a released volume itself.
 pub(crate) const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const FINALIZER: &str = "storage.openshift.com/lso-symlink-deleter";
-pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
+const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

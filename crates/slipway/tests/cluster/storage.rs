@@ -124,8 +124,6 @@ fn on_a_host_a_disk_without_an_id_keeps_its_volume_when_it_trades_names() {
             .sh("cp1", &format!("for it in {names}; do {each}; done; ln -sf {} /dev/data", data.0));
     };
     plug(&ours);
-    // The admission policy must let this node name itself by that label.
-    cluster.list(|hosts| hosts[0]["labels"] = json!({"kubernetes.io/hostname": "cp1.example"}));
     cluster.create();
     assert_eq!(cluster.run("kubectl get sc -o name"), "");
 
