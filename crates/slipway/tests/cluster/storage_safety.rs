@@ -206,7 +206,12 @@ fn neither_a_swapped_disk_nor_a_lost_record_gets_data_zeroed(cluster: &Cluster) 
     // As after a reboot. Meanwhile a free volume's disk has served a Block claim on another host.
     write_at(&cluster.disk(NODE, "large"), 20 << 20, b"data");
     behind_its_back("mkfs.ext4 -qF luks; rm /run/slipway/disks/*");
-    cluster.until_reported("localvolumeset/all", &["large: it keeps the data of"]);
+    eventually("the volume to be withdrawn", || {
+        cluster
+            .volumes("all")
+            .iter()
+            .all(|it| it["spec"]["local"]["path"] != "/mnt/local-storage/all/large")
+    });
     let digests = || disks.map(|it| digest(&cluster.disk(NODE, it)));
     let before = digests();
     cluster.run("kubectl delete pvc luks");
