@@ -10,6 +10,7 @@ use slipway_platform::hosts::Hosts;
 
 use super::await_logins;
 use crate::hosts::memory::refuse_outdated_nodes;
+use crate::prepare::judge;
 use crate::state::State;
 use crate::{Context, Failure, Stage};
 
@@ -48,6 +49,14 @@ pub(crate) async fn destroy_spare(context: &Context, name: &str) -> Result<bool,
     if let Some(hosts) = &mut hosts {
         hosts.connect().await;
         refuse_outdated_nodes(context, hosts, &state).await?;
+        // Only a master can tell whether another copy of the directory has made this machine a node.
+        let reasons: Option<Vec<_>> =
+            state.etcd_members.iter().map(|it| hosts.why_down(it)).collect();
+        let unasked = reasons.into_iter().flatten().next().map(|it| Finding {
+            summary: format!("no master can confirm that {name} is not a node: {}", it.summary),
+            ..it
+        });
+        judge(context, Vec::from_iter(unasked))?;
     }
     let Some(cloud) = recorded(context).await? else { return Ok(false) };
     let outcome = cloud.destroy_machine(name).await;

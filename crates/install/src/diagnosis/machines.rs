@@ -45,7 +45,7 @@ pub(crate) async fn log_in(
     // Logs are wanted most when something is broken, so trouble with the stored options stops nothing.
     let settings = context.ssh.or_remembered(&context.dir).unwrap_or_else(|_| context.ssh.clone());
     let connection = Connection::open(&target, &settings, through).await?;
-    if context.dir.holds_openshift_state() {
+    if context.dir.holds_openshift_state() && context.dir.owns_private() {
         let _ = settings.remember(&context.dir);
     }
     Ok(connection)

@@ -75,6 +75,11 @@ fn clones_become_a_cluster_whose_address_outlives_a_master() {
     for line in ["create cluster", "create cluster --dry-run"] {
         assert_eq!(cluster.fails(line, 9)["finding"]["id"], "state.outdated");
     }
+    // This copy takes master-2 for a spare machine, and without its key no master can correct that.
+    let (key, away) = (cluster.dir.join(".slipway/ssh_key"), cluster.scratch.path().join("key"));
+    std::fs::rename(&key, &away).unwrap();
+    assert_eq!(cluster.fails("destroy node master-2 --yes", 9)["finding"]["id"], "ssh.auth-failed");
+    std::fs::rename(away, key).unwrap();
     assert!((vcenter.contents("none"), cluster.records()) == untouched);
     cluster.write(".slipway/state.json", &state);
     cluster.write("install-config.yaml", &config);
@@ -94,9 +99,10 @@ fn clones_become_a_cluster_whose_address_outlives_a_master() {
     assert_eq!(first.len(), 1);
     cluster.run("kubectl create configmap kept");
     vcenter.guests.lock().unwrap().hosts.as_mut().unwrap().power_off(&first[0]).unwrap();
-    eventually("the address to move", || {
-        cluster.try_run("kubectl --request-timeout=2s get configmap kept").is_ok()
-    });
+    // Without --server, slipway would go to another master before the address has moved.
+    let read =
+        format!("kubectl --server=https://{VIP}:6443 --request-timeout=2s get configmap kept");
+    eventually("the address to move", || cluster.try_run(&read).is_ok());
     assert_eq!(holders().len(), 1);
 
     cluster.run("destroy cluster --yes");
