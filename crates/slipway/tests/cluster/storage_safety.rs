@@ -220,7 +220,12 @@ fn neither_a_swapped_disk_nor_a_lost_record_gets_data_zeroed(cluster: &Cluster) 
     });
     cluster.until_reported("localvolume/again", &["luks bears other data"]);
 
-    behind_its_back(&format!("rm -r {RECORD} /mnt/local-storage/*"));
+    // As when a claim binds while the disk is being read again, and the read then finds data.
+    behind_its_back(&format!("sed -i 's/\"seen\"/\"toBeReadAgain\"/' {RECORD}"));
+    cluster.until_reported("localvolume/again", &["gained data while it was away"]);
+    assert!(!cluster.in_node(NODE, "find /mnt/local-storage").contains("again/filesystem"));
+
+    behind_its_back(&format!("rm -rf {RECORD} /mnt/local-storage/*"));
     cluster
         .until_reported("localvolume/again", &["no record of it", "luks: it bears the signature"]);
     assert_eq!(digests(), before);

@@ -167,6 +167,10 @@ impl Volume {
             && !Content::of(found).await.is_ok_and(is_same)
     }
 
+    pub(super) fn is_unread(&self) -> bool {
+        self.zeros == Some(Zeros::ToBeReadAgain)
+    }
+
     /// Whether this has been its device without a break since the last boot.
     pub(super) fn is_recognised(&self, device: &Device) -> bool {
         device.is_at(self.recognised())

@@ -61,7 +61,9 @@ impl<'a> Round<'a> {
             }
             own => own,
         };
-        if volume.zeros.is_some() && device.is_some_and(|it| !volume.is_recognised(it)) {
+        let pv = self.pvs.iter().find(|it| it.metadata.name == volume.name);
+        let is_free = volume.stage == Stage::Offered { used: false } && pv.is_some_and(Pv::is_free);
+        if is_free && device.is_some_and(|it| volume.zeros.is_none() || !volume.is_recognised(it)) {
             volume.zeros = Some(Zeros::ToBeReadAgain);
         }
         volume.recognise(device)?;
@@ -74,7 +76,6 @@ impl<'a> Round<'a> {
                 _ => {}
             }
         }
-        let pv = self.pvs.iter().find(|it| it.metadata.name == volume.name);
         // A disk that stays locked by its job can be given to nothing else.
         if self.maker.jobs.is_running(&volume.name) && matches!(volume.stage, Stage::Dirty { .. }) {
             self.note(&volume.owner, About::Wiping, format!("zeroing the disk of {}", volume.name));
@@ -105,9 +106,9 @@ impl<'a> Round<'a> {
             self.maker.jobs.forget(&volume.name);
             self.bell.notify_one();
         }
-        let volume = Volume { stage, ..volume };
+        let volume = Volume { stage, zeros: volume.zeros.filter(|_| is_offered), ..volume };
         self.maker.ledger.set(&volume.name, Some(volume.clone()))?;
-        volume.set_link(is_offered)
+        volume.set_link(is_offered && !volume.is_unread())
     }
 
     fn forget(&mut self, volume: &Volume) -> Result<(), Error> {
@@ -163,6 +164,8 @@ impl<'a> Round<'a> {
         let used = used || pv.is_claimed();
         if pv.metadata.is_deleting() && (pv.is_released() || !pv.is_claimed()) {
             return match () {
+                // No pod has had the link, so what the disk holds is not this claim's.
+                () if used && volume.is_unread() => self.enter(volume, Stage::Withheld),
                 () if pv.is_released() && !pv.is_retained() => {
                     self.enter(volume, Stage::Dirty { forced: false })
                 }
@@ -178,11 +181,17 @@ impl<'a> Round<'a> {
             || self
                 .wish(&volume, device)
                 .is_some_and(|(owner, wish)| owner.is_active() && !pv.is_made_as(&wish.offer));
+        let has_gained_data = device.is_some_and(|it| self.has_gained_data(&mut volume, it));
+        if has_gained_data && used {
+            let text = format!(
+                "{}: its disk gained data while it was away, so no pod gets it; delete its claim",
+                volume.name
+            );
+            self.note(&volume.owner, About::Refusal, text);
+        }
         // Somebody may have formatted it since it was offered.
         let is_spoilt = match device.filter(|_| !used && pv.is_free()) {
-            Some(device) => {
-                holds_data(device).await.is_some() || self.has_gained_data(&mut volume, device)
-            }
+            Some(device) => has_gained_data || holds_data(device).await.is_some(),
             None => false,
         };
         let is_over = pv.is_released() || pv.is_free() && (is_outdated || is_spoilt);
@@ -195,9 +204,10 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// Reads a free volume's disk again if it has been away. The volume stays offered meanwhile.
+    /// Reads a free volume's disk again if it has been away. A claim may bind meanwhile, but its pod
+    /// waits, since the volume has no link.
     fn has_gained_data(&mut self, volume: &mut Volume, device: &Device) -> bool {
-        if volume.zeros != Some(Zeros::ToBeReadAgain) {
+        if !volume.is_unread() {
             return false;
         }
         let progress = self.maker.jobs.advance(&volume.name, Task::Inspect, device, self.bell);
