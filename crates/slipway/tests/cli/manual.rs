@@ -13,7 +13,7 @@ fn checkout() -> PathBuf {
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(checkout().join("docs")).unwrap().map(|it| it.unwrap().path());
-    let all = docs.chain([checkout().join("README.md")]);
+    let all = docs.chain(["README.md", "CHANGELOG.md"].map(|name| checkout().join(name)));
     all.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -77,7 +77,7 @@ fn every_link_leads_somewhere_and_every_page_is_in_the_readme() {
     let readme = include_str!("../../../../README.md");
     for (path, page) in pages() {
         let name = path.file_name().unwrap().to_str().unwrap();
-        assert!(name == "README.md" || readme.contains(&format!("](docs/{name})")), "{name}");
+        assert!(name == "README.md" || readme.contains(&format!("{name})")), "{name}");
         let links = page.split("](").skip(1).filter_map(|it| Some(it.split_once(')')?.0));
         for link in links.filter(|it| !it.starts_with("https://")) {
             let (file, section) = link.split_once('#').unwrap_or((link, ""));
