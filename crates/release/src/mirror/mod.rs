@@ -92,12 +92,13 @@ impl Mirroring<'_> {
         Ok(Mirrored { tag, sources, signatures, copied_bytes })
     }
 
-    /// In a folder, an image that loses its tag can no longer be found.
+    /// In a folder, an image that loses its tag can no longer be found. Only a tag that the user
+    /// named may move, and only from one mirrored release to another.
     fn refuse_to_hide_other_image(&self, tag: &str) -> Result<(), Error> {
-        let Location::Folder { path, .. } = self.to else { return Ok(()) };
+        let Location::Folder { path, tag: named } = self.to else { return Ok(()) };
         let is_other = |image: oci::Descriptor| {
-            !image.annotations.contains_key(oci::SOURCE)
-                && image.digest != *self.payload.found.digest()
+            let may_move = named.is_some() && image.annotations.contains_key(oci::SOURCE);
+            !may_move && image.digest != *self.payload.found.digest()
         };
         match Layout::open(path).and_then(|layout| layout.choose(Some(tag))).is_ok_and(is_other) {
             true => Err(Error::OtherImages(path.clone())),

@@ -142,3 +142,26 @@ fn a_mirror_is_tagged_only_when_whole_and_a_damaged_folder_is_mended() {
     );
     world.user.slipway("release mirror --from oci:disk --to mirror").exits(2);
 }
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn another_build_of_a_version_takes_only_a_tag_that_the_user_names() {
+    let mut world = World::new();
+    world.log_in(&[]);
+    let [first, second] = ["cli", "etcd"].map(|name| {
+        let parts = [(name, Format::Oci.program(name, &["amd64"]).unwrap())];
+        world.publish_named(VERSION, "amd64", &parts, &[])
+    });
+    let mirror = |from: &str, tag: &str| {
+        world.user.slipway(&format!("release mirror --from {from} --to oci:disk{tag}"))
+    };
+    let holds = |tag: &str, release: &str| {
+        let info = world.user.slipway(&format!("release info oci:disk:{tag}")).exits(0);
+        info.shows(release.split_once('@').unwrap().1)
+    };
+    mirror(&first, "").exits(0);
+    assert!(mirror(&second, "").exits(1).shows("release.destination-occupied"));
+    mirror(&first, ":latest").exits(0);
+    mirror(&second, ":latest").exits(0);
+    assert!(holds("4.19.3-x86_64", &first) && holds("latest", &second));
+}
