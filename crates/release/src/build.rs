@@ -56,6 +56,7 @@ pub async fn build(cache: &Cache, build: &Build, events: &Events) -> Result<Rele
     let fallback = Fallback::new(cache, &inputs, build, events);
     let cached = recall_release(cache, &release_key)?;
     if let Some(cached) = &cached
+        && fallback.due_from_apt(&cached.contents().components).is_empty()
         && !fallback.can_end(&cached.contents().components).await
     {
         return Ok(cached.clone());
@@ -116,7 +117,12 @@ async fn base(
             ));
             make().await?
         }
-        Some(old) if !fallback.can_end(&old.components).await => return Ok(old),
+        Some(old)
+            if !fallback.can_end(&old.components).await
+                && !fallback.apt_can_end(workspace, &old.components).await =>
+        {
+            return Ok(old);
+        }
         Some(old) => {
             events.info(
                 "Building the release again, since a source that was out of reach now answers",
@@ -124,6 +130,7 @@ async fn base(
             match make().await {
                 Ok(new) if fallback.is_better(&new.components, &old.components) => new,
                 outcome => {
+                    fallback.note_that_apt_was_asked(&old.components);
                     let reason = outcome.err().map(|error| error.to_string());
                     fallback.postpone(reason.as_deref().unwrap_or("a download failed again"));
                     return Ok(old);
@@ -132,6 +139,7 @@ async fn base(
         }
     };
     workspace.remember(key, &files::json(&base))?;
+    fallback.note_that_apt_was_asked(&base.components);
     Ok(base)
 }
 

@@ -2,14 +2,16 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use slipway_finding::{Events, printable, redact};
 use slipway_registry::Digest;
 
-use crate::fetch::{all_answer, is_source_of};
-use crate::recipe::Part;
+use crate::fetch::{all_answer, apt_offers_any, has_apt, is_source_of};
+use crate::recipe::{Apt, Part, Source};
+use crate::workspace::Workspace;
 use crate::{Build, Cache, Component};
 
 /// How long a server gets to answer, and how long it gets if it was silent lately.
@@ -17,6 +19,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const SHORT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a silence or a failed rebuild is remembered.
 const LATELY: Duration = Duration::from_secs(60 * 60);
+/// How long apt gets to read its lists, and how long its answer that it lacks a package holds.
+const APT_PATIENCE: Duration = Duration::from_secs(60);
+const APT_LACK_HOLDS: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) struct Fallback<'a> {
     build: &'a Build,
@@ -24,31 +29,79 @@ pub(crate) struct Fallback<'a> {
     /// Empty files in the cache, dated by the last time that each thing happened.
     silence: PathBuf,
     failure: PathBuf,
+    apt_asked: PathBuf,
+    apt_lacked: PathBuf,
 }
 
 impl<'a> Fallback<'a> {
     pub(crate) fn new(cache: &Cache, inputs: &str, build: &'a Build, events: &'a Events) -> Self {
         let mark = |what: &str| cache.record(&Digest::of(format!("{inputs} {what}").as_bytes()));
-        Self { build, events, silence: mark("silence"), failure: mark("failure") }
+        Self {
+            build,
+            events,
+            silence: mark("silence"),
+            failure: mark("failure"),
+            apt_asked: mark("apt asked"),
+            apt_lacked: mark("apt lacked"),
+        }
     }
 
     /// Whether a source that the recipe prefers to a component's own answers now. If every component
     /// came from its first source, no server is asked.
     pub(crate) async fn can_end(&self, components: &[Component]) -> bool {
-        if is_recent(&self.failure) {
+        if is_within(&self.failure, LATELY) {
             return false;
         }
-        let Build { recipe, sources, architecture, .. } = self.build;
-        let patience = if is_recent(&self.silence) { SHORT_PATIENCE } else { PATIENCE };
-        let preferred =
-            recipe.parts().iter().flat_map(|part| &part.sources[..rank(part, components)]);
+        let Build { sources, architecture, .. } = self.build;
+        let patience = if is_within(&self.silence, LATELY) { SHORT_PATIENCE } else { PATIENCE };
         let ask =
             |source| tokio::time::timeout(patience, all_answer(source, *sources, architecture));
-        let answers = join_all(preferred.map(ask)).await;
+        let answers = join_all(self.passed_over(components).into_iter().map(ask)).await;
         if patience == PATIENCE && answers.iter().any(Result::is_err) {
             let _ = fs::write(&self.silence, "");
         }
         answers.contains(&Ok(true))
+    }
+
+    /// The sources that the recipe prefers to those that the components came from.
+    fn passed_over(&self, components: &[Component]) -> Vec<&'a Source> {
+        let parts = self.build.recipe.parts().iter();
+        parts.flat_map(|part| &part.sources[..rank(part, components)]).collect()
+    }
+
+    /// The apt sources that were passed over, if it is time to ask for them again.
+    pub(crate) fn due_from_apt(&self, components: &[Component]) -> Vec<&'a Apt> {
+        let sources = self.passed_over(components).into_iter();
+        let is_due = || {
+            !is_within(&self.apt_asked, LATELY)
+                && !is_within(&self.apt_lacked, APT_LACK_HOLDS)
+                && has_apt()
+        };
+        sources.filter_map(|source| source.apt.as_ref()).filter(|_| is_due()).collect()
+    }
+
+    /// Whether apt is due to be asked, and now has what it did not give before.
+    pub(crate) async fn apt_can_end(
+        &self,
+        workspace: &Arc<Workspace>,
+        components: &[Component],
+    ) -> bool {
+        let due = self.due_from_apt(components);
+        if due.is_empty() {
+            return false;
+        }
+        self.note_that_apt_was_asked(components);
+        let answer = tokio::time::timeout(APT_PATIENCE, apt_offers_any(workspace, &due)).await;
+        if answer == Ok(Some(false)) {
+            let _ = fs::write(&self.apt_lacked, "");
+        }
+        answer == Ok(Some(true))
+    }
+
+    pub(crate) fn note_that_apt_was_asked(&self, components: &[Component]) {
+        if !self.due_from_apt(components).is_empty() {
+            let _ = fs::write(&self.apt_asked, "");
+        }
     }
 
     /// Whether `new` has some component from an earlier source than `old` has, and none from a later.
@@ -74,7 +127,7 @@ fn rank(part: &Part, components: &[Component]) -> usize {
         .unwrap_or(0)
 }
 
-fn is_recent(mark: &std::path::Path) -> bool {
+fn is_within(mark: &std::path::Path, period: Duration) -> bool {
     let dated = fs::metadata(mark).and_then(|facts| facts.modified());
-    dated.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < LATELY))
+    dated.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < period))
 }

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use slipway_finding::{printable, redact};
 use slipway_registry::{Digest, Hashing};
 
-use crate::recipe::{Origin, Part, Source};
+pub(crate) use self::apt::is_on_this_machine as has_apt;
+use crate::recipe::{Apt, Origin, Part, Source};
 use crate::workspace::Workspace;
 use crate::{Component, Error};
 
@@ -167,8 +168,8 @@ pub(crate) fn is_source_of(source: &Source, component: &Component) -> bool {
     has_label && source.version().is_none_or(|version| version == component.version)
 }
 
-/// Whether the source may be used, and its server offers every download. apt is never asked, since
-/// reading its lists takes too long.
+/// Whether the source may be used, and its server offers every download. Reading apt's lists takes
+/// too long for every run, so [`apt_offers_any`] does that.
 pub(crate) async fn all_answer(source: &Source, sources: Sources, architecture: &str) -> bool {
     let urls = match source.origin().filter(|it| is_usable(it, sources, architecture)) {
         Some(Origin::Upstream(upstream)) => upstream::urls(upstream, architecture),
@@ -180,6 +181,17 @@ pub(crate) async fn all_answer(source: &Source, sources: Sources, architecture: 
         Ok(urls) => http::all_answer(urls).await,
         Err(_) => false,
     }
+}
+
+/// Whether apt has the packages of one of these sources, or nothing if it does not answer.
+pub(crate) async fn apt_offers_any(workspace: &Arc<Workspace>, sources: &[&Apt]) -> Option<bool> {
+    let client = apt::Client::new(workspace);
+    for source in sources {
+        if client.offers(source).await? {
+            return Some(true);
+        }
+    }
+    Some(false)
 }
 
 impl crate::Appliance {

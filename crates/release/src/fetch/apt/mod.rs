@@ -55,19 +55,18 @@ impl Client {
         let repository = repository.as_ref().map_err(Problem::clone)?;
         let lacks = |what| Failure::Unavailable(format!("{} has no {what}", repository.suite));
         let mut packages = repository.show(&apt.packages).await?;
-        if let Some(name) = apt.packages.iter().find(|n| !packages.iter().any(|p| p.name == **n)) {
-            return Err(lacks(name.clone()));
-        }
-        let first = packages.iter().find(|package| Some(&package.name) == apt.packages.first());
-        let version = first.map(Package::upstream_version).unwrap_or_default();
-        if let Some(minimum) = apt.minimum_version.as_ref().filter(|m| !is_at_least(&version, m)) {
-            return Err(lacks(format!("version {minimum} or later, only {version}")));
-        }
+        let version = version_among(&packages, apt).map_err(lacks)?;
         if apt.with_libraries {
             packages = libraries_of(repository, packages).await?;
         }
         let artifacts = self.download(repository, component, &packages).await?;
         Ok(Fetched { version, source: format!("apt {}", repository.suite), artifacts })
+    }
+
+    /// Whether apt has the packages, or nothing if its lists cannot be read.
+    pub(super) async fn offers(&self, apt: &Apt) -> Option<bool> {
+        let repository = self.repository.get_or_init(|| self.open()).await.as_ref().ok()?;
+        Some(version_among(&repository.show(&apt.packages).await.ok()?, apt).is_ok())
     }
 
     async fn open(&self) -> Result<Repository, Problem> {
@@ -136,6 +135,23 @@ impl Client {
             file: None,
         };
         Ok(packages.iter().map(artifact).collect())
+    }
+}
+
+pub(crate) fn is_on_this_machine() -> bool {
+    Distribution::detect().is_ok()
+}
+
+/// The component's version, or else what `packages` lack.
+fn version_among(packages: &[Package], apt: &Apt) -> Result<String, String> {
+    if let Some(name) = apt.packages.iter().find(|n| !packages.iter().any(|p| p.name == **n)) {
+        return Err(name.clone());
+    }
+    let first = packages.iter().find(|package| Some(&package.name) == apt.packages.first());
+    let version = first.map(Package::upstream_version).unwrap_or_default();
+    match apt.minimum_version.as_ref().filter(|minimum| !is_at_least(&version, minimum)) {
+        Some(minimum) => Err(format!("version {minimum} or later, only {version}")),
+        None => Ok(version),
     }
 }
 
