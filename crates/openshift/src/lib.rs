@@ -5,6 +5,7 @@
 //! is kept in step with the directory both ways.
 
 mod addresses;
+mod generated;
 mod log;
 mod originals;
 mod progress;

@@ -7,10 +7,21 @@ use slipway_state::{Error, read_limited};
 
 use crate::record::Files;
 use crate::sync::{Folders, copy, fingerprint, list};
-use crate::workshop::MAX_FILE_BYTES;
+use crate::workshop::{KUBECONFIG, MANIFESTS_MARKER, MAX_FILE_BYTES};
 
 /// The folder, in the cluster directory, for files that the next cluster must not take up.
 const SAVED: &str = "saved-files";
+/// These are of one cluster, though its ids cannot be read in them. The marker holds only the
+/// config, and Ignition encodes its files.
+const OF_ONE_CLUSTER: [&str; 7] = [
+    KUBECONFIG,
+    MANIFESTS_MARKER,
+    "arbiter.ign",
+    "bootstrap.ign",
+    "bootstrap-in-place-for-live-iso.ign",
+    "master.ign",
+    "worker.ign",
+];
 
 impl Folders<'_> {
     /// The user's files that the directory no longer holds as the user wrote them.
@@ -26,6 +37,12 @@ impl Folders<'_> {
             }
         }
         Ok(consumed)
+    }
+
+    /// The installer's files that the user has edited, whether or not they were consumed since.
+    pub(crate) fn edited(&self, files: &Files) -> BTreeSet<String> {
+        let names = files.made.iter().map(String::as_str).chain(OF_ONE_CLUSTER);
+        names.filter(|name| self.originals.join(name).exists()).map(str::to_owned).collect()
     }
 
     /// Puts these files back where the user had them.
@@ -54,7 +71,7 @@ impl Folders<'_> {
             let text = String::from_utf8_lossy(&bytes);
             ids.iter().any(|id| text.contains(id))
         };
-        name == "auth/kubeconfig"
+        OF_ONE_CLUSTER.contains(&name)
             || name.ends_with(".tfstate")
             || name.starts_with(".clusterapi_output/")
             || names_an_id(&self.originals.join(name))

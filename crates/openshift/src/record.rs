@@ -22,6 +22,9 @@ pub struct Record {
     pub infrastructure: Infrastructure,
     /// `create cluster` was started, and its end has not been seen.
     pub(crate) is_making: bool,
+    /// The cluster's ids, noted before the installer's `destroy cluster` removes their sources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) destroying: Option<Vec<String>>,
     #[serde(flatten)]
     pub(crate) files: Files,
 }

@@ -12,6 +12,7 @@ use std::path::Path;
 use slipway_registry::Hashing;
 use slipway_state::{Error, create_private_dir};
 
+use crate::generated::unedited;
 use crate::record::Files;
 use crate::workshop::{CONFIG, METADATA, STATE};
 
@@ -64,14 +65,21 @@ impl Folders<'_> {
         let mut names: BTreeSet<_> = synced.keys().chain(made.iter()).cloned().collect();
         list(self.inner, "", &|_| true, &mut names)?;
         list(self.outer, "", &is_input, &mut names)?;
+        let stock = self.written_by_stock_installer(&names, made);
         // With this one alone, a cluster can be destroyed.
         let first = names.take(METADATA);
         for name in first.into_iter().chain(names) {
             let is_new = !synced.contains_key(&name) && !self.outer.join(&name).exists();
-            let agreed = self.sync_file(&name, synced.get(&name), made.contains(&name))?;
+            let is_stock = stock.contains(&name);
+            if is_stock && !synced.contains_key(&name) {
+                // With both sides alike, the file does not pass for an edit.
+                copy(self.outer, self.inner, &name)?;
+            }
+            let is_made = is_stock || made.contains(&name);
+            let agreed = self.sync_file(&name, synced.get(&name), is_made)?;
             if agreed.is_none() {
                 made.remove(&name);
-            } else if is_new {
+            } else if is_new || is_stock {
                 made.insert(name.clone());
             }
             match agreed {
@@ -80,6 +88,23 @@ impl Folders<'_> {
             };
         }
         Ok(())
+    }
+
+    /// In a directory that the stock installer began, its files among those of no known writer.
+    fn written_by_stock_installer(
+        &self,
+        names: &BTreeSet<String>,
+        made: &BTreeSet<String>,
+    ) -> BTreeSet<String> {
+        if made.contains(STATE) {
+            return BTreeSet::new();
+        }
+        let unknown = names.difference(made).filter(|name| {
+            !KEPT.contains(&name.as_str())
+                && !NEVER_THE_USERS.contains(&name.as_str())
+                && !self.originals.join(name).exists()
+        });
+        unedited(self.outer, unknown.cloned().collect())
     }
 
     /// Returns what is agreed now.
@@ -230,7 +255,7 @@ fn remove(root: &Path, name: &str) -> Result<(), Error> {
     }
 }
 
-fn remove_with_folders(root: &Path, path: &Path) -> Result<(), Error> {
+pub(crate) fn remove_with_folders(root: &Path, path: &Path) -> Result<(), Error> {
     unless_gone(fs::remove_file(path).map(Some)).map_err(Error::io("remove", path))?;
     let _ = folders_of(root, path).try_for_each(fs::remove_dir);
     Ok(())

@@ -13,15 +13,17 @@ use slipway_state::{
     write_durably, write_versioned,
 };
 
+use crate::generated::unedited;
 use crate::record::VERSION;
-use crate::sync::{Folders, list};
+use crate::sync::{Folders, list, remove_with_folders};
 use crate::{Infrastructure, Record, log, progress};
 
 pub(crate) const CONFIG: &str = "install-config.yaml";
 pub(crate) const METADATA: &str = "metadata.json";
 pub(crate) const STATE: &str = ".openshift_install_state.json";
+pub(crate) const KUBECONFIG: &str = "auth/kubeconfig";
 /// What finds a cluster, and what logs in to it.
-const IDENTITY: [&str; 3] = [METADATA, "auth/kubeconfig", "auth/kubeadmin-password"];
+const IDENTITY: [&str; 3] = [METADATA, KUBECONFIG, "auth/kubeadmin-password"];
 /// The installer reads `manifests/` only if this file of its own is there.
 pub const MANIFESTS_MARKER: &str = "manifests/cluster-config.yaml";
 const MANIFEST_FOLDERS: [&str; 3] = ["manifests", "openshift", "cluster-api"];
@@ -59,7 +61,7 @@ impl Workshop {
                 it.iter().any(|(key, value)| value.is_object() && key != "customFeatureSet")
             })
         };
-        self.record().map_or(true, |record| record.release.is_some())
+        self.record().map_or(true, |record| record.release.is_some() || record.destroying.is_some())
             || self.dir.holds_openshift_state()
             || names_platform()
     }
@@ -198,6 +200,26 @@ impl Workshop {
         self.sync()
     }
 
+    /// After the installer has generated its manifests over an earlier cluster's, which are `names`.
+    /// Those that it wrote again are no longer the user's, so no later cluster gets the old ones.
+    /// Returns the folder that the earlier versions of the `replaced` ones were put in.
+    pub fn retire_manifests(
+        &self,
+        names: &[String],
+        replaced: &BTreeSet<String>,
+    ) -> Result<Option<PathBuf>, Error> {
+        let mut saved = None;
+        self.update(|record| {
+            saved = self.folders().set_aside(replaced)?;
+            for name in unedited(&self.inner, names.iter().cloned().collect()).union(replaced) {
+                remove_if_present(&self.originals.join(name))?;
+                record.files.made.insert(name.clone());
+            }
+            Ok(())
+        })?;
+        Ok(saved)
+    }
+
     /// For a directory that was cleared by other means, such as the stock `destroy cluster`.
     /// Returns the folder that the user's consumed files were put in, if there were any.
     pub fn save_files_of_cleared_cluster(&self) -> Result<Option<PathBuf>, Error> {
@@ -228,7 +250,24 @@ impl Workshop {
         [&metadata["infraID"], &metadata["clusterID"], &identity["InfraID"], &identity["UUID"]]
             .into_iter()
             .filter_map(|id| id.as_str().filter(|id| !id.is_empty()).map(str::to_owned))
+            .chain(self.record().ok().and_then(|record| record.destroying).unwrap_or_default())
             .collect()
+    }
+
+    /// Comes before the installer's `destroy cluster`, so that a run which is killed can be finished.
+    pub fn begin_destroying(&self, ids: &[String]) -> Result<(), Error> {
+        self.sync()?;
+        self.update(|record| {
+            record.destroying.get_or_insert_with(|| ids.to_vec());
+            Ok(())
+        })
+    }
+
+    /// Whether the installer has destroyed the cluster, and only [`Self::dismantle`] is left to do.
+    /// The installer removes `metadata.json` only once the infrastructure is gone.
+    pub fn is_destroyed(&self) -> Result<bool, Error> {
+        let lacks_metadata = self.inner.exists() && !self.inner.join(METADATA).exists();
+        Ok(lacks_metadata && self.record()?.destroying.is_some())
     }
 
     /// Leaves the user's own files, the log, and log bundles, and gives back what was consumed.
@@ -244,10 +283,13 @@ impl Workshop {
         let root = self.dir.root();
         IDENTITY.iter().chain(&[STATE]).try_for_each(|name| remove_if_present(&root.join(name)))?;
         let consumed = folders.consumed(&record.files)?;
-        let (of_cluster, reusable): (BTreeSet<_>, BTreeSet<_>) =
-            consumed.into_iter().partition(|name| folders.belongs_to_cluster(name, ids));
+        let mut of_cluster = &consumed | &folders.edited(&record.files);
+        of_cluster.retain(|name| folders.belongs_to_cluster(name, ids));
         let saved = folders.set_aside(&of_cluster)?;
-        folders.give_back(&reusable)?;
+        for name in of_cluster.difference(&consumed) {
+            remove_with_folders(root, &root.join(name))?;
+        }
+        folders.give_back(consumed.difference(&of_cluster))?;
         let _ = fs::remove_dir(root.join("auth"));
         self.dir.remove_private().map(|()| saved)
     }
@@ -357,7 +399,7 @@ fn digest_of(meaning: &Secret) -> String {
     Digest::of(meaning.expose().as_bytes()).to_string()
 }
 
-fn json_in(path: &Path) -> Option<Value> {
+pub(crate) fn json_in(path: &Path) -> Option<Value> {
     serde_json::from_slice(&read_limited(path, MAX_FILE_BYTES).ok()??).ok()
 }
 

@@ -10,7 +10,7 @@ use slipway_openshift::{Ended, Exit, Given, Infrastructure, Pinned, Record, Work
 use slipway_preflight::Wanted;
 use tokio::time::Instant;
 
-use super::later::save_files_of_cleared_cluster;
+use super::later::{finish_killed_destroy, save_files_of_cleared_cluster};
 use super::manifests;
 use super::program::{Program, Source};
 use super::session::{Session, has_time};
@@ -64,6 +64,7 @@ pub async fn create(
         crate::request::refuse_openshift_directory(dir)?;
     }
     if !is_dry {
+        finish_killed_destroy(context, &workshop)?;
         workshop.recover()?;
     }
     if let Some(name) = workshop.foreign_identity()? {
@@ -177,8 +178,9 @@ async fn run_stages(
         false => Vec::new(),
     };
     if !unread.is_empty() {
-        let ended = manifests::generate_around(context, session, &unread).await?;
-        if words == manifests::WORDS {
+        let is_last_stage = words == manifests::WORDS;
+        let ended = manifests::generate_around(context, session, &unread, is_last_stage).await?;
+        if is_last_stage {
             return Ok(ended);
         }
     }

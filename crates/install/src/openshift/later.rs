@@ -102,6 +102,9 @@ pub async fn destroy(
     if only_bootstrap {
         return session(context, workshop).await?.remove_bootstrap().await.map(|()| true);
     }
+    if finish_killed_destroy(context, &workshop)? {
+        return Ok(true);
+    }
     let ids = workshop.cluster_ids();
     let by_hand =
         "Remove the machines yourself. With --yes this then clears the directory, auth/ included.";
@@ -118,6 +121,7 @@ pub async fn destroy(
     } else {
         let (session, words) = (session(context, workshop.clone()).await?, ["destroy", "cluster"]);
         workshop.restore_metadata()?;
+        workshop.begin_destroying(&ids)?;
         let ended = session.run(&words, None).await?;
         let has_no_platform = ended.exit == Exit::Code(1)
             && ended.errors.iter().any(|line| line.contains("no platform configured"));
@@ -130,6 +134,18 @@ pub async fn destroy(
     }
     announce_saved_files(context, workshop.dismantle(&ids)?);
     Ok(true)
+}
+
+/// Clears the directory if an earlier run ended after the installer had destroyed the cluster.
+pub(super) fn finish_killed_destroy(
+    context: &Context,
+    workshop: &Workshop,
+) -> Result<bool, Failure> {
+    let is_destroyed = workshop.is_destroyed()?;
+    if is_destroyed {
+        announce_saved_files(context, workshop.dismantle(&workshop.cluster_ids())?);
+    }
+    Ok(is_destroyed)
 }
 
 /// The stock `destroy cluster` gives no file back, so the next `create` or `destroy` does.

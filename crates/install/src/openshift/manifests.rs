@@ -8,7 +8,7 @@ use slipway_finding::{Finding, listed};
 use slipway_openshift::{Ended, MANIFESTS_MARKER};
 
 use super::session::Session;
-use crate::{Context, Failure};
+use crate::{Context, Failure, Stage};
 
 pub(super) const WORDS: [&str; 2] = ["create", "manifests"];
 
@@ -17,19 +17,34 @@ pub(super) async fn generate_around(
     context: &Context,
     session: &Session<'_>,
     own: &[String],
+    is_last_stage: bool,
 ) -> Result<Ended, Failure> {
     let ended = session.judge(&WORDS, session.run(&WORDS, None).await?)?;
     let mut replaced = session.workshop.consumed()?;
     replaced.retain(|name| own.contains(name));
-    // A whole generated set holds an earlier cluster's identity and certificates.
     if !own.iter().any(|name| name == MANIFESTS_MARKER) {
         session.workshop.give_back(&replaced)?;
-    } else if !replaced.is_empty() {
+        return Ok(ended);
+    }
+    // A whole generated set holds an earlier cluster's identity and certificates, so the new files
+    // win. The old ones may hold the user's edits too, and no cluster may be built without those.
+    let names = listed(&replaced);
+    if !replaced.is_empty() && !is_last_stage {
         let summary = format!(
-            "the directory held an earlier cluster's manifests, so the installer replaced {}",
-            listed(&replaced)
+            "the directory holds an earlier cluster's manifests, and any edits to these would be lost: {names}"
         );
-        let fix = "Repeat your edits to them before the next stage. The earlier versions are in .slipway/originals/.";
+        let fix =
+            "Run `slipway create manifests`, repeat your edits, and then run this command again.";
+        return Err(Failure::new(Stage::Other, Finding::fail("state.foreign", summary).fix(fix)));
+    }
+    if let Some(folder) = session.workshop.retire_manifests(own, &replaced)? {
+        let summary = format!(
+            "the directory held an earlier cluster's manifests, so the installer replaced {names}"
+        );
+        let fix = format!(
+            "Repeat your edits to them before the next stage. The earlier versions are in {}.",
+            folder.display()
+        );
         context.events.finding(Finding::warn("installer.warning", summary).fix(fix));
     }
     Ok(ended)

@@ -87,7 +87,11 @@ fn nothing_is_created_by_any_create_when_preflight_fails() {
 fn stages_keep_one_identity_and_one_release_and_take_the_users_edits() {
     let mut driven = Driven::new();
     driven.run("create manifests").exits(0);
-    let identity = driven.read(STATE);
+    let identity_in = |driven: &Driven| {
+        let state: Value = serde_json::from_str(&driven.read(STATE)).unwrap();
+        state["*installconfig.ClusterID"]["InfraID"].as_str().unwrap().to_owned()
+    };
+    let identity = identity_in(&driven);
     driven.world.user.write("manifests/scheduler.yml", "mastersSchedulable: false\n");
     driven.world.user.write("manifests/mine.yml", "mine: true\n");
     // The tag moves on, and the file gets a comment. Neither is a change.
@@ -106,7 +110,7 @@ fn stages_keep_one_identity_and_one_release_and_take_the_users_edits() {
             && driven.has("install-config.yaml")
     );
     assert_eq!(
-        (driven.read(STATE), driven.read("control/release").trim()),
+        (identity_in(&driven), driven.read("control/release").trim()),
         (identity.clone(), &*driven.release)
     );
 
@@ -115,7 +119,7 @@ fn stages_keep_one_identity_and_one_release_and_take_the_users_edits() {
     driven.world.config["compute"][0]["replicas"] = json!(5);
     driven.world.write_config();
     assert!(driven.run("create cluster").exits(3).shows("config.changed"));
-    assert_eq!(driven.read(STATE), identity);
+    assert_eq!(identity_in(&driven), identity);
 
     // The stock installer destroys it from the directory alone, after which it can begin anew.
     driven.run(&format!("release extract {} --to bin", driven.release)).exits(0);
@@ -130,7 +134,7 @@ fn stages_keep_one_identity_and_one_release_and_take_the_users_edits() {
     driven.publish("4.19.3");
     driven.run("create cluster").exits(0);
     assert!(
-        driven.read(STATE) != identity && driven.read("control/config").contains("replicas: 5")
+        identity_in(&driven) != identity && driven.read("control/config").contains("replicas: 5")
     );
 }
 

@@ -72,8 +72,16 @@ fn an_old_clusters_files_are_kept_but_never_reach_the_next_cluster() {
     driven.run("create manifests").exits(0);
     let old = driven.read("openshift/machineset.yaml");
     fs::remove_file(user.path(".openshift_install_state.json")).unwrap();
+    driven.calls();
+    assert!(driven.run("create cluster").exits(1).shows("repeat your edits"));
+    assert_eq!(driven.calls(), ["create manifests"]);
+    assert_eq!(driven.read("openshift/machineset.yaml"), old);
     assert!(driven.run("create manifests").exits(0).shows("an earlier cluster's manifests"));
     assert_ne!(driven.read("openshift/machineset.yaml"), old);
+    assert_eq!(driven.read("saved-files-2/openshift/machineset.yaml"), old);
+    driven.run("create cluster").exits(0);
+    driven.run("destroy cluster").exits(0);
+    assert!(!driven.has("openshift") && !driven.has("manifests"));
 
     // The stock installer destroys the cluster, and gives nothing back.
     write_own_files(&driven);
@@ -82,7 +90,7 @@ fn an_old_clusters_files_are_kept_but_never_reach_the_next_cluster() {
     Ran::of(&mut user.command(user.path("bin/openshift-install"), "destroy cluster")).exits(0);
     driven.run("destroy cluster").exits(0);
     for (name, content) in OWN {
-        assert_eq!(driven.read(&format!("saved-files-2/{name}")), content);
+        assert_eq!(driven.read(&format!("saved-files-3/{name}")), content);
     }
 }
 
@@ -167,4 +175,74 @@ fn a_try_that_made_nothing_leaves_neither_its_release_nor_its_skipped_check() {
     let newer = driven.publish("4.19.4");
     driven.run(&format!("create manifests --release {newer}")).exits(0);
     assert_eq!(driven.read("control/release").trim(), newer);
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn edits_of_the_marker_and_of_ignition_are_set_aside_and_other_edits_reach_the_next_cluster() {
+    let driven = Driven::new();
+    let (user, marker) = (&driven.world.user, "manifests/cluster-config.yaml");
+    driven.run("create manifests").exits(0);
+    user.write(marker, "install-config: edited\n");
+    user.write("manifests/scheduler.yml", "mastersSchedulable: false\n");
+    driven.run("create ignition-configs").exits(0);
+    user.write("bootstrap.ign", "{ }");
+    driven.run("create cluster").exits(0);
+    driven.run("destroy cluster").exits(0);
+    assert!(!driven.has(marker) && !driven.has("bootstrap.ign"));
+    assert_eq!(driven.read(&format!("saved-files/{marker}")), "install-config: edited\n");
+    assert_eq!(driven.read("saved-files/bootstrap.ign"), "{ }");
+
+    // With machines of the user's own, the installer never consumes the Ignition files.
+    driven.set("consumed", "");
+    driven.run("create ignition-configs").exits(0);
+    assert_eq!(driven.read("control/consumed"), "mastersSchedulable: false\n");
+    user.write("bootstrap.ign", "{  }");
+    driven.run("destroy cluster").exits(0);
+    assert!(!driven.has("bootstrap.ign"));
+    assert_eq!(driven.read("saved-files-2/bootstrap.ign"), "{  }");
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn the_stock_installers_files_do_not_pass_for_the_users() {
+    let driven = Driven::new();
+    let (user, config) = (&driven.world.user, driven.read("install-config.yaml"));
+    driven.run(&format!("release extract {} --to bin", driven.release)).exits(0);
+    let stock = |line| {
+        user.write("install-config.yaml", &config);
+        Ran::of(&mut user.command(user.path("bin/openshift-install"), line)).exits(0);
+        // Its log has the password, which slipway's must not.
+        fs::remove_file(user.path(".openshift_install.log")).unwrap();
+    };
+    let destroy = || user.slipway("destroy cluster --installer bin/openshift-install").exits(0);
+    stock("create cluster");
+    assert!(!destroy().shows("saved-files") && !driven.has("saved-files"));
+
+    stock("create manifests");
+    let machines = "name: mine\n";
+    user.write("openshift/machineset.yaml", machines);
+    user.slipway("create cluster --installer bin/openshift-install").exits(0);
+    destroy();
+    assert!(!driven.has("manifests") && !driven.has("saved-files"));
+    assert_eq!(driven.read("openshift/machineset.yaml"), machines);
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn the_next_command_finishes_a_destroy_that_was_killed_after_the_installers_part() {
+    for next in ["destroy cluster", "create manifests"] {
+        let driven = Driven::new();
+        driven.run("create manifests").exits(0);
+        let machines = driven.read("openshift/machineset.yaml").replace("worker", "infra");
+        driven.world.user.write("openshift/infra.yaml", &machines);
+        driven.world.user.write("openshift/chrony.yaml", "chrony: true\n");
+        driven.run("create cluster").exits(0);
+        let mut child = driven.hold("destroy cluster", "destroyed");
+        child.kill().and_then(|()| child.wait()).unwrap();
+        driven.release_hold("destroyed");
+        driven.run(next).exits(0);
+        assert_eq!(driven.read("saved-files/openshift/infra.yaml"), machines);
+        assert!(!driven.has("openshift/infra.yaml") && driven.has("openshift/chrony.yaml"));
+    }
 }

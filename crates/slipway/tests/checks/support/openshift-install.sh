@@ -55,6 +55,14 @@ load_config() {
 
 infra_id() { cut -d'"' -f6 "$state"; }
 
+generate() { # The state holds each generated file, with its bytes in base64.
+  mkdir -p "$(dirname "$dir/$1")"
+  echo "$2" >"$dir/$1"
+  entry="\"*$1\": {\"FileList\": [{\"Filename\": \"$1\", \"Data\": \"$(base64 -w0 "$dir/$1")\"}]}"
+  known=$(<"$state")
+  [[ $known == *"$entry"* ]] || echo "${known%\}}, $entry}" >"$state"
+}
+
 manifests_in() { # The installer reads only these endings, and no folder below.
   find "$dir/$1/" -maxdepth 1 -regex '.*\.\(ya?ml\|json\)' 2>/dev/null | sort
 }
@@ -85,8 +93,7 @@ load_manifests() {
 }
 
 identity() {
-  mkdir -p "$dir/auth"
-  echo "kind: Config" >"$dir/auth/kubeconfig"
+  generate auth/kubeconfig $'kind: Config\nusers: []\ncontexts: []'
   printf 'kubeadmin-%s-7' word >"$dir/auth/kubeadmin-password"
   echo "{\"infraID\": \"$(infra_id)\", \"gcp\": {}}" >"$dir/metadata.json"
 }
@@ -99,6 +106,8 @@ bootstrap() {
 finish() {
   log info "Waiting up to 40m0s (until 3:44AM UTC) for the cluster at https://api.test:6443 to initialize..."
   step operators
+  # The router's CA goes into the file, and not into the state.
+  grep -qs "router" "$dir/auth/kubeconfig" || echo "# the router's CA" >>"$dir/auth/kubeconfig"
   log debug "the password is $(<"$dir/auth/kubeadmin-password")"
   log info "To access the cluster, run 'export KUBECONFIG=$dir/auth/kubeconfig'"
   log info "Access the OpenShift web-console here: https://console.test"
@@ -116,10 +125,10 @@ trap 'echo TERM >>"$STAND_IN/signals"; exit 8' TERM
 case ${words[*]} in
 "create manifests")
   load_config
-  mkdir -p "$dir/manifests" "$dir/openshift"
-  infra_id >"$dir/manifests/cluster-config.yaml"
-  echo "name: $(infra_id)-worker" >"$dir/openshift/machineset.yaml"
-  echo "mastersSchedulable: true" >"$dir/manifests/scheduler.yml"
+  # The real file holds only the config, so it does not tell one cluster from another.
+  generate manifests/cluster-config.yaml "install-config: redacted"
+  generate openshift/machineset.yaml "name: $(infra_id)-worker"
+  generate manifests/scheduler.yml "mastersSchedulable: true"
   ;;
 "create ignition-configs" | "create single-node-ignition-config")
   load_manifests
@@ -137,6 +146,7 @@ case ${words[*]} in
 "agent create "*) echo "Usage: agent create [command]" ;;
 "create cluster")
   load_manifests
+  rm -f "$dir/bootstrap.ign"
   identity
   step checks
   log info "Creating infrastructure resources..."
@@ -152,6 +162,7 @@ case ${words[*]} in
 "destroy cluster")
   grep -o '[0-9a-f-]\{36\}' "$dir/metadata.json" >>"$STAND_IN/destroyed"
   rm -rf "$dir/metadata.json" "$dir/auth" "$state"
+  step destroyed
   ;;
 "coreos print-stream-json") echo '{"stream": "rhcos"}' ;;
 *) log fatal "unknown command" && exit 1 ;;
