@@ -43,7 +43,7 @@ pub(crate) async fn dismiss(authority: &str) -> Result<Vec<String>, Error> {
             unmount_new(&real(volumes), &before)?;
         }
         for root in written_to().map(real) {
-            if !is_as_noted(&root, &before) {
+            if !is_as_noted(&root, &before) || is_used_by_another_engine(&root) {
                 left.extend(root.exists().then_some(root));
                 continue;
             }
@@ -67,6 +67,14 @@ pub(crate) async fn dismiss(authority: &str) -> Result<Vec<String>, Error> {
 /// A link or a mount that is newer than the notes may lead to anybody's files.
 fn is_as_noted(root: &Path, before: &Before) -> bool {
     before.roots.contains(root) && (before.mounted.contains(root) || !is_covered(root))
+}
+
+/// Docker or nerdctl may have been installed since, and they keep their data in containerd's store too.
+fn is_used_by_another_engine(root: &Path) -> bool {
+    let namespaces = fs::read_dir(root.join("io.containerd.runtime.v2.task"));
+    root == real("/var/lib/containerd")
+        && (Path::new("/var/lib/docker").exists()
+            || namespaces.into_iter().flatten().flatten().any(|it| it.file_name() != "k8s.io"))
 }
 
 /// Whether another folder is mounted there. The kubelet and `ip netns` mount theirs on themselves.

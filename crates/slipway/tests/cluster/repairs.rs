@@ -53,7 +53,11 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     // Neither damaged records nor a missing agent keep a node from being removed.
     cluster.sh("cp1", "truncate --size 100 /var/lib/slipway/spec.json /var/lib/slipway/host.json");
     cluster.sh("w1", "rm /opt/slipway/bin/slipway");
-    cluster.run("destroy cluster --yes");
+    // Docker has come since the install, and keeps its images in containerd's store.
+    cluster.sh("w1", "mkdir /var/lib/docker; touch /var/lib/containerd/mine");
+    let said = cluster.run("destroy cluster --yes -o json");
+    assert!(said.contains("/var/lib/containerd on w1 is left"), "{said}");
+    cluster.sh("w1", "ls /var/lib/containerd/mine");
     for host in ["cp1", "w1"] {
         let left = "ls -d /opt/slipway /etc/slipway /var/lib/slipway; pgrep -l 'kube|etcd'; true";
         assert_eq!(cluster.sh(host, left), "", "{host}");
