@@ -41,9 +41,13 @@ pub(crate) async fn gather() -> Result<Facts, Error> {
     })
 }
 
+/// Reads the same file as the kubelet, which may show a container less than the kernel has.
 pub(crate) fn memory_mib() -> u64 {
-    let system = rustix::system::sysinfo();
-    (system.totalram as u64).saturating_mul(system.mem_unit.into()) >> 20
+    let memory = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let kib = memory.lines().find_map(|line| {
+        line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok()
+    });
+    kib.unwrap_or_default() >> 10
 }
 
 pub(crate) fn cgroups() -> Cgroups {

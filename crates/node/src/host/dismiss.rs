@@ -73,7 +73,7 @@ fn is_as_noted(root: &Path, before: &Before) -> bool {
 fn is_used_by_another_engine(root: &Path) -> bool {
     let namespaces = fs::read_dir(root.join("io.containerd.runtime.v2.task"));
     root == real("/var/lib/containerd")
-        && (Path::new("/var/lib/docker").exists()
+        && (fs::read_dir("/var/lib/docker").is_ok_and(|mut entries| entries.next().is_some())
             || namespaces.into_iter().flatten().flatten().any(|it| it.file_name() != "k8s.io"))
 }
 

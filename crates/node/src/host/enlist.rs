@@ -67,11 +67,13 @@ impl Before {
     pub(super) fn stored() -> Result<Option<Self>, Error> {
         match read_versioned(Path::new(RECORD), VERSION) {
             Err(slipway_state::Error::Damaged { .. }) => Ok(Some(Self::unknown()?)),
+            // The record is written before the unit, so this one has been deleted.
+            Ok(None) if Path::new(UNIT_FILE).exists() => Ok(Some(Self::unknown()?)),
             read => Ok(read?),
         }
     }
 
-    /// Stands in for a damaged record. Only the folders that have slipway's name are then known to
+    /// Stands in for a damaged or deleted record. Only the folders that have slipway's name are then known to
     /// be the cluster's, so the removal leaves the others and says so.
     fn unknown() -> Result<Self, Error> {
         let own = OWN.iter().map(PathBuf::from).filter(|path| !path.is_symlink());

@@ -43,11 +43,12 @@ fn compare(wanted: Shipment, listing: &str) -> Damage {
     let untouched: BTreeMap<_, _> = listing.lines().filter_map(|it| it.split_once('\t')).collect();
     let mut damage = Damage::default();
     for file in wanted.files {
-        let mode = format!("{:o}\t", file.mode);
-        match untouched.get(file.path.as_str()).and_then(|facts| facts.strip_prefix(&mode)) {
-            None => damage.on_host.push(file.path),
-            Some(size) if size != file.size.to_string() => damage.in_directory.push(file.path),
-            Some(_) => {}
+        let (mode, size) = (format!("{:o}", file.mode), file.size.to_string());
+        match untouched.get(file.path.as_str()).and_then(|facts| facts.split_once('\t')) {
+            Some(found) if found == (&mode, &size) => {}
+            // A copy of the directory loses its execute bits in a zip file, for example.
+            Some((own, _)) if own == mode || own == "755" => damage.in_directory.push(file.path),
+            _ => damage.on_host.push(file.path),
         }
     }
     for (path, target) in wanted.links {
@@ -79,10 +80,15 @@ mod tests {
             std::fs::set_permissions(tree.path().join(name), PermissionsExt::from_mode(0o700))
                 .unwrap();
         }
-        let wanted = transfer::contents(tree.path(), Role::Master).unwrap();
+        std::fs::write(tree.path().join("zipped"), "1234").unwrap();
+        let mut wanted = transfer::contents(tree.path(), Role::Master).unwrap();
+        wanted.files.sort_by_key(|file| file.path.clone());
         assert_eq!(
-            compare(wanted, "private\t755\t4\ncut\t755\t4\n"),
-            Damage { on_host: vec!["gone".to_owned()], in_directory: vec!["cut".to_owned()] }
+            compare(wanted, "private\t755\t4\ncut\t755\t4\nzipped\t755\t4\n"),
+            Damage {
+                on_host: vec!["gone".to_owned()],
+                in_directory: vec!["cut".to_owned(), "zipped".to_owned()]
+            }
         );
     }
 }

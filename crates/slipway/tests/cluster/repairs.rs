@@ -51,10 +51,10 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     cluster.sh("w1", "umount --lazy /var/log");
 
     // Neither damaged records nor a missing agent keep a node from being removed.
-    cluster.sh("cp1", "truncate --size 100 /var/lib/slipway/spec.json /var/lib/slipway/host.json");
+    cluster.sh("cp1", "cd /var/lib/slipway; truncate --size 100 spec.json; rm host.json");
     cluster.sh("w1", "rm /opt/slipway/bin/slipway");
     // Docker has come since the install, and keeps its images in containerd's store.
-    cluster.sh("w1", "mkdir /var/lib/docker; touch /var/lib/containerd/mine");
+    cluster.sh("w1", "mkdir -p /var/lib/docker/volumes; touch /var/lib/containerd/mine");
     let said = cluster.run("destroy cluster --yes -o json");
     assert!(said.contains("/var/lib/containerd on w1 is left"), "{said}");
     cluster.sh("w1", "ls /var/lib/containerd/mine");

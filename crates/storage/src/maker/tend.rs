@@ -63,7 +63,7 @@ impl<'a> Round<'a> {
         };
         let pv = self.pvs.iter().find(|it| it.metadata.name == volume.name);
         let is_free = volume.stage == Stage::Offered { used: false } && pv.is_some_and(Pv::is_free);
-        if is_free && device.is_some_and(|it| volume.zeros.is_none() || !volume.is_recognised(it)) {
+        if is_free && device.is_none_or(|it| volume.zeros.is_none() || !volume.is_recognised(it)) {
             volume.zeros = Some(Zeros::ToBeReadAgain);
         }
         volume.recognise(device)?;
