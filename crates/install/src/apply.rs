@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use slipway_finding::Finding;
-use slipway_plan::{CONTROL_PLANE, Delivery, FirstStart, Joiner, Node, Plan, Role, Step};
+use slipway_plan::{CONTROL_PLANE, Delivery, FirstStart, Joiner, Node, Plan, Role, Step, call};
 use slipway_state::ClusterDir;
 
 use crate::etcd;
@@ -107,9 +107,9 @@ async fn deliver(
     first_start: Option<FirstStart>,
 ) -> Result<(), Finding> {
     let delivery = Delivery { first_start, ..delivery.clone() };
-    let delivered = watch.agents.deliver(&node.name, &delivery).await;
+    let delivered = watch.agents.call::<call::Apply>(&node.name, &delivery).await;
     watch.excuse(&node.name, false);
-    delivered.map_err(|error| error.finding(&node.name))
+    delivered.map(drop).map_err(|error| error.finding(&node.name))
 }
 
 async fn settle(watch: &Watch<'_>, nodes: &mut Vec<&Node>) {
@@ -122,7 +122,7 @@ async fn settle(watch: &Watch<'_>, nodes: &mut Vec<&Node>) {
 pub(crate) async fn until_ready(watch: &Watch<'_>, node: &Node, matters: impl Fn(&str) -> bool) {
     let name = &node.name;
     let look = || async {
-        let state = watch.agents.state(name).await;
+        let state = watch.agents.call::<call::State>(name, &()).await;
         let state =
             state.map_err(|error| Stuck::on(format!("the agent on {name}"), &error).at(name))?;
         let unready = state

@@ -1,6 +1,6 @@
 //! Growing etcd. Each step looks at the members first, so any of them can be cut short and redone.
 
-use slipway_plan::{EtcdMember, EtcdRequest, FirstStart, Node, peer_url};
+use slipway_plan::{EtcdMember, EtcdRequest, FirstStart, Node, call, peer_url};
 
 use crate::watch::{Stuck, Watch};
 
@@ -13,7 +13,7 @@ async fn ask(
 ) -> Result<Vec<EtcdMember>, Stuck> {
     let mut stuck = Stuck::new(what);
     for voter in voters {
-        match watch.agents.etcd(voter, &request).await {
+        match watch.agents.call::<call::Etcd>(voter, &request).await {
             Ok(members) => return Ok(members),
             Err(error) => stuck = Stuck::on(what, &error).at(voter),
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use slipway_finding::Finding;
-use slipway_plan::{Cgroups, ComponentState, Facts, Health, Node, Observed, Plan, plan};
+use slipway_plan::{Cgroups, ComponentState, Facts, Health, Node, Observed, Plan, call, plan};
 use slipway_platform::Platform;
 use tokio::time::{Instant, sleep};
 
@@ -61,7 +61,7 @@ async fn facts_of<'a>(
     nodes: impl Iterator<Item = &'a Node>,
 ) -> Result<BTreeMap<String, Facts>, Failure> {
     let facts = each(nodes, async |node| {
-        let facts = Agents(platform).facts(&node.name).await;
+        let facts = Agents(platform).call::<call::Facts>(&node.name, &()).await;
         Ok((node.name.clone(), facts.map_err(|error| error.finding(&node.name))?))
     });
     let facts: Result<_, Finding> = facts.await.into_iter().collect();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use slipway_finding::{Finding, error_chain, listed};
-use slipway_plan::{AgentState, ComponentState, Node, paths};
+use slipway_plan::{AgentState, ComponentState, Node, call, paths};
 use slipway_release::Contents;
 use tokio::time::timeout;
 
@@ -48,7 +48,7 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
     let release = context.dir.release();
     let (registered, reports, damaged) = tokio::join!(
         within_limit(client.nodes()),
-        each(&state.nodes, |node| within_limit(agents.state(&node.name))),
+        each(&state.nodes, |node| within_limit(agents.call::<call::State>(&node.name, &()))),
         each(&state.nodes, |node| {
             platform.damaged_files(&node.name, &release, &state.release.digest)
         }),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use slipway_cluster::{Client, Waiting};
 use slipway_diagnose::scrubbed;
 use slipway_finding::{Events, Finding, Redactor, error_chain};
-use slipway_plan::{ComponentState, Node, gates, paths};
+use slipway_plan::{ComponentState, Node, call, gates, paths};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::agents::{Agents, each};
@@ -185,7 +185,7 @@ impl<'a> Watch<'a> {
         let excused = self.excused.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let judged = self.nodes.iter().filter(|node| !excused.contains(&node.name));
         let worst = each(judged, async |node| {
-            let state = self.agents.state(&node.name).await.ok()?;
+            let state = self.agents.call::<call::State>(&node.name, &()).await.ok()?;
             let (name, component) = state.worst()?;
             Some((node.name.clone(), name.to_owned(), component.clone()))
         });

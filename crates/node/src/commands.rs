@@ -1,11 +1,9 @@
-//! The agent's command line. Installers of later versions call it, so it only ever grows.
+//! The agent's side of the protocol: reads a call's request, carries it out and gives the answer.
 
 use std::io::{self, BufRead, Read};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use slipway_plan::{Delivery, PROTOCOL_VERSION};
+use slipway_plan::{Call, CallName, PROTOCOL_VERSION, call};
 use slipway_state::parse_versioned;
 
 use crate::control::Request;
@@ -14,41 +12,63 @@ use crate::{
 };
 
 const INPUT_LIMIT: u64 = 32 << 20;
-/// How long a command waits for an agent that is being started.
+/// How long a call waits for an agent that is being started.
 const AGENT_START: Duration = Duration::from_secs(20);
 
-/// Runs one command, and returns the JSON that it answers with.
+/// Runs the agent itself, or one call. Returns the JSON that the call answers with.
 pub fn run(command: &str) -> Result<String, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(Error::io("start the runtime"))?;
     let answer = runtime.block_on(async {
         match command {
             "run" => match agent::run().await? {},
-            "facts" => json(&facts::gather().await?),
-            "state" => json(&health::report().await?),
-            "apply" => {
-                let delivery: Delivery = parse_versioned("the spec", &input()?, PROTOCOL_VERSION)?;
-                stored::accept(&delivery).await?;
-                json(&control::ask(Request::Converge, AGENT_START).await?)
-            }
-            "etcd" => json(&etcd::perform(&request()?).await?),
-            "gather" => json(&gather::gather().await),
-            "proven" => json(&logs::note_proof()),
-            "reach" => json(&reach::try_all(&request::<Vec<_>>()?).await?),
-            "survey" => json(&host::survey::survey(&request()?).await?),
-            "listen" => json(&host::listen(&first_line()?).await?),
-            "receive" => json(&host::receive()?),
-            "enlist" => json(&host::enlist(&request()?).await?),
-            "dismiss" => json(&host::dismiss(&request::<String>()?).await?),
-            "keep" => json(&stored::keep(&input()?)?),
-            "recall" => stored::recall(),
-            "load-image" => json(&containerd::load_from_stdin().await?),
-            other => Err(Error::UnknownCommand(other.to_owned())),
+            name => serve(name.parse()?).await,
         }
     });
     // A read of standard input cannot be cancelled.
     runtime.shutdown_background();
     answer
+}
+
+async fn serve(name: CallName) -> Result<String, Error> {
+    match name {
+        CallName::Facts => answer::<call::Facts>(facts::gather().await?),
+        CallName::State => answer::<call::State>(health::report().await?),
+        CallName::Apply => {
+            let delivery: <call::Apply as Call>::Request =
+                parse_versioned("the spec", &input()?, PROTOCOL_VERSION)?;
+            stored::accept(&delivery).await?;
+            answer::<call::Apply>(control::ask(Request::Converge, AGENT_START).await?)
+        }
+        CallName::Etcd => answer::<call::Etcd>(etcd::perform(&request::<call::Etcd>()?).await?),
+        CallName::Gather => answer::<call::Gather>(gather::gather().await),
+        CallName::Reach => answer::<call::Reach>(reach::try_all(&request::<call::Reach>()?).await?),
+        CallName::NoteProof => {
+            logs::note_proof();
+            answer::<call::NoteProof>(())
+        }
+        CallName::LoadImage => answer::<call::LoadImage>(containerd::load_from_stdin().await?),
+        CallName::Survey => {
+            answer::<call::Survey>(host::survey::survey(&request::<call::Survey>()?).await?)
+        }
+        CallName::Listen => {
+            host::listen(&first_line::<call::Listen>()?).await.and_then(answer::<call::Listen>)
+        }
+        // This call gives its answer before the files arrive, so it ends with an empty one.
+        CallName::Receive => host::receive(&first_line::<call::Receive>()?).map(|()| "null".into()),
+        CallName::InstallNode => {
+            let part = request::<call::InstallNode>()?;
+            host::enlist(&part).await.and_then(answer::<call::InstallNode>)
+        }
+        CallName::RemoveNode => {
+            answer::<call::RemoveNode>(host::dismiss(&request::<call::RemoveNode>()?).await?)
+        }
+        CallName::StoreDirectory => {
+            let copy = request::<call::StoreDirectory>()?;
+            stored::store_directory(&copy).and_then(answer::<call::StoreDirectory>)
+        }
+        CallName::ReadDirectory => answer::<call::ReadDirectory>(stored::read_directory()?),
+    }
 }
 
 fn input() -> Result<Vec<u8>, Error> {
@@ -57,12 +77,12 @@ fn input() -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-fn request<T: DeserializeOwned>() -> Result<T, Error> {
+fn request<C: Call>() -> Result<C::Request, Error> {
     serde_json::from_slice(&input()?).map_err(Error::io("read the request"))
 }
 
-/// For a command whose input stays open.
-fn first_line<T: DeserializeOwned>() -> Result<T, Error> {
+/// Reads the request of a call whose input stays open.
+fn first_line<C: Call>() -> Result<C::Request, Error> {
     let mut line = Vec::new();
     io::stdin()
         .lock()
@@ -72,6 +92,6 @@ fn first_line<T: DeserializeOwned>() -> Result<T, Error> {
     serde_json::from_slice(&line).map_err(Error::io("read the request"))
 }
 
-fn json(answer: &impl Serialize) -> Result<String, Error> {
-    serde_json::to_string(answer).map_err(Error::io("write the answer"))
+fn answer<C: Call>(answer: C::Answer) -> Result<String, Error> {
+    serde_json::to_string(&answer).map_err(Error::io("write the answer"))
 }

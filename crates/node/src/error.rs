@@ -2,8 +2,8 @@ use std::io;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("`{0}` is not a command of this agent")]
-    UnknownCommand(String),
+    #[error(transparent)]
+    UnknownCall(#[from] slipway_plan::UnknownCall),
     #[error(transparent)]
     State(#[from] slipway_state::Error),
     #[error(transparent)]

@@ -20,6 +20,7 @@ pub(crate) async fn gather() -> Result<Facts, Error> {
     let expiry = |path| Some(Validity::of(&files::read(path).ok()??)?.not_after);
     Ok(Facts {
         version: PROTOCOL_VERSION,
+        calls: slipway_plan::declared_calls(),
         architecture: go_architecture(&rustix::system::uname().machine().to_string_lossy())
             .to_owned(),
         cgroups: cgroups(),

@@ -78,17 +78,19 @@ fn first_start_path(component: &str) -> PathBuf {
     Path::new(paths::STATE).join(format!("{component}.first-start.json"))
 }
 
-/// The installer's copy of its directory, which the agent does not look into.
-pub(crate) fn keep(copy: &[u8]) -> Result<(), Error> {
-    if files::read(DIRECTORY_COPY)?.is_none_or(|old| old.as_bytes() != copy) {
-        slipway_state::write_durably(Path::new(DIRECTORY_COPY), copy)?;
+/// Stores the installer's copy of its directory, which the agent does not look into.
+pub(crate) fn store_directory(copy: &serde_json::Value) -> Result<(), Error> {
+    let copy = copy.to_string();
+    if files::read(DIRECTORY_COPY)?.is_none_or(|old| old != copy) {
+        slipway_state::write_durably(Path::new(DIRECTORY_COPY), copy.as_bytes())?;
     }
     Ok(())
 }
 
-pub(crate) fn recall() -> Result<String, Error> {
-    files::read(DIRECTORY_COPY)?
-        .ok_or(Error::io("find a copy of the cluster's directory")(std::io::ErrorKind::NotFound))
+pub(crate) fn read_directory() -> Result<serde_json::Value, Error> {
+    let missing = Error::io("find a copy of the cluster's directory");
+    let copy = files::read(DIRECTORY_COPY)?.ok_or_else(|| missing(std::io::ErrorKind::NotFound))?;
+    serde_json::from_str(&copy).map_err(Error::io(format!("read {DIRECTORY_COPY}")))
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentState, PROTOCOL_VERSION};
+use crate::protocol::first_calls;
+use crate::{AgentState, PROTOCOL_VERSION, declared_calls};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,6 +21,9 @@ pub enum Cgroups {
 pub struct Facts {
     /// The protocol version that this agent speaks.
     pub version: u32,
+    /// The names of the calls that this agent has. A newer agent's may be unknown here.
+    #[serde(default = "first_calls")]
+    pub calls: Vec<String>,
     pub architecture: String,
     pub cgroups: Cgroups,
     pub user_namespace: bool,
@@ -51,6 +55,7 @@ impl Facts {
     pub fn of_new_machine(architecture: &str) -> Self {
         Self {
             version: PROTOCOL_VERSION,
+            calls: declared_calls(),
             architecture: architecture.to_owned(),
             cgroups: Cgroups::V2,
             user_namespace: false,

@@ -13,6 +13,7 @@ mod node_spec;
 pub mod paths;
 mod pki;
 pub mod ports;
+mod protocol;
 mod report;
 mod serving_request;
 mod spec;
@@ -32,12 +33,12 @@ pub use kubeconfig::{
 };
 pub use manifests::{AddOn, VIP_LEASE, add_ons};
 pub use pki::{Authority, CertificateRequest, Keys, PkiError, Usage, Validity};
+pub use protocol::{Call, CallName, PROTOCOL_VERSION, UnknownCall, call, declared_calls};
 pub use report::{AgentState, CONTROL_PLANE, ComponentState, Health};
 pub use serving_request::{Verdict, judge_serving_request};
 pub use spec::{
     CNI_NETWORK, CertificateSpec, ComponentSpec, Delivery, FileSpec, FirstStart, FolderSpec,
-    Identity, LinkSpec, MirrorRoute, NetworkSpec, NodeSpec, Overlay, PROTOCOL_VERSION, Peer, Probe,
-    Renewal, gates,
+    Identity, LinkSpec, MirrorRoute, NetworkSpec, NodeSpec, Overlay, Peer, Probe, Renewal, gates,
 };
 pub use steps::{Joiner, Observed, Plan, Step, plan};
 

@@ -9,9 +9,6 @@ use slipway_finding::{Secret, exposed};
 
 use crate::{CertificateRequest, EtcdMember, Image, Node, fingerprint, paths, peer_url};
 
-/// The version of the spec, the facts, the agent's state and the agent's commands.
-pub const PROTOCOL_VERSION: u32 = 1;
-
 /// The name of the built-in pod network in CNI's config and cache.
 pub const CNI_NETWORK: &str = "slipway";
 

@@ -6,15 +6,18 @@ pub mod hosts;
 #[cfg_attr(not(target_os = "linux"), path = "no_local.rs")]
 pub mod local;
 pub mod ssh;
+pub mod subprocess;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_finding::{Events, Finding};
-use slipway_plan::Machine;
+use slipway_plan::{CallName, Machine};
 
-pub use error::Error;
+pub use self::error::Error;
+use self::subprocess::{Input, RunError};
 
 pub trait Platform: Send + Sync {
     /// The machines that the config asks for, and those made earlier. Creates nothing.
@@ -73,8 +76,22 @@ pub trait Platform: Send + Sync {
         false
     }
 
-    /// Runs one of the agent's commands on the machine, with its own standard streams.
-    fn agent(&self, machine: &str, command: &str) -> Option<tokio::process::Command>;
+    /// The command that makes a call to the machine's agent. `None` if the machine is down.
+    fn agent(&self, machine: &str, call: CallName) -> Option<tokio::process::Command>;
+
+    /// Makes a call to the machine's agent, and returns its answer.
+    fn call<'a>(
+        &'a self,
+        machine: &'a str,
+        call: CallName,
+        input: Input<'a>,
+        limit: Duration,
+    ) -> LocalBoxFuture<'a, Result<Vec<u8>, RunError>> {
+        Box::pin(async move {
+            let command = self.agent(machine, call).ok_or(RunError::MachineDown)?;
+            subprocess::run(command, input, limit).await
+        })
+    }
 }
 
 /// One of this user's local clusters.

@@ -6,7 +6,7 @@ use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_config::InstallConfig;
 use slipway_finding::{Events, Finding};
-use slipway_plan::Machine;
+use slipway_plan::{CallName, Machine};
 use slipway_release::Cache;
 use slipway_state::ClusterDir;
 
@@ -89,7 +89,7 @@ impl Platform for Local {
         match *self {}
     }
 
-    fn agent(&self, _: &str, _: &str) -> Option<tokio::process::Command> {
+    fn agent(&self, _: &str, _: CallName) -> Option<tokio::process::Command> {
         match *self {}
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use slipway_config::{Existing, Host, InstallConfig, Intent, NetworkType, Site};
 use slipway_finding::{Finding, listed};
-use slipway_plan::{Destination, Node, Reach, Role, ports};
+use slipway_plan::{Destination, Node, Reach, Role, call, ports};
 use slipway_platform::cloud::{Built, Cloud, Instance, Order, USER, login_key};
 use slipway_platform::hosts::Hosts;
 use slipway_release::BootImages;
@@ -141,7 +141,10 @@ impl Commission {
             };
             match watch
                 .agents
-                .reach(&node.name, &[Destination::Port((*address, ports::API).into())])
+                .call::<call::Reach>(
+                    &node.name,
+                    &vec![Destination::Port((*address, ports::API).into())],
+                )
                 .await
                 .as_deref()
             {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slipway_diagnose::{Analysis, Analyzer, Catalog};
 use slipway_finding::{Finding, Status};
-use slipway_plan::Node;
+use slipway_plan::{Node, call};
 use tokio::time::sleep;
 
 use super::{reach, secrets_in};
@@ -54,7 +54,7 @@ impl<'a> Live<'a> {
     pub(crate) async fn note_proof(&self, agents: Agents<'_>, nodes: &[Node]) {
         let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
         let _ = slipway_state::replace(&self.context.dir.private().join(PROVEN), now.as_bytes());
-        each(nodes, async |node| agents.note_proof(&node.name).await).await;
+        each(nodes, async |node| agents.call::<call::NoteProof>(&node.name, &()).await).await;
     }
 
     /// Each log with its name. `None` if there are none.
@@ -97,7 +97,12 @@ impl<'a> Live<'a> {
             let stuck: BTreeSet<_> = waits.reasons().into_iter().filter_map(|it| it.node).collect();
             let suspects = nodes.iter().filter(|it| stuck.contains(&it.name)).take(MAX_SUSPECTS);
             let logs = each(suspects, async |Node { name, .. }| {
-                let files = agents.gather(name).await.unwrap_or_default().files.into_iter();
+                let files = agents
+                    .call::<call::Gather>(name, &())
+                    .await
+                    .unwrap_or_default()
+                    .files
+                    .into_iter();
                 let logs = files.filter(|(file, _)| file.starts_with("logs/"));
                 logs.map(|(file, text)| (format!("nodes/{name}/{file}"), text)).collect::<Vec<_>>()
             });

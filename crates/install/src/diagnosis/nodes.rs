@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use slipway_diagnose::{Bundle, Spool};
 use slipway_finding::{Redactor, error_chain};
-use slipway_plan::Node;
+use slipway_plan::{Node, call};
 use slipway_state::ClusterDir;
 
 use super::{reach, resources, unspooled};
@@ -42,11 +42,12 @@ pub(super) async fn collect(
 
 async fn of_node(agents: Agents<'_>, node: &Node, secrets: &Redactor) -> Result<Bundle, Failure> {
     let (name, mut spool) = (&node.name, Spool::of_machine(secrets)?);
-    let gathered = match tokio::time::timeout(NODE_LIMIT, agents.gather(name)).await {
-        _ if !agents.0.is_up(name) => Err(agents.why_down(name).to_string()),
-        Ok(answer) => answer.map_err(|error| error_chain(&error)),
-        Err(_) => Err(format!("no answer in {} s", NODE_LIMIT.as_secs())),
-    };
+    let gathered =
+        match tokio::time::timeout(NODE_LIMIT, agents.call::<call::Gather>(name, &())).await {
+            _ if !agents.0.is_up(name) => Err(agents.why_down(name).to_string()),
+            Ok(answer) => answer.map_err(|error| error_chain(&error)),
+            Err(_) => Err(format!("no answer in {} s", NODE_LIMIT.as_secs())),
+        };
     let gaps = match gathered {
         Ok(gathered) => {
             for (file, text) in &gathered.files {

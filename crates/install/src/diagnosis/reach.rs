@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slipway_plan::{Destination, Node, Reach, Role, gates, ports};
+use slipway_plan::{Destination, Node, Reach, Role, call, gates, ports};
 use tokio::time::timeout;
 
 use crate::agents::{Agents, each};
@@ -21,9 +21,10 @@ struct Way<'a> {
 
 /// For each node that cannot reach something, lines that say so in the catalog's words.
 pub(crate) async fn blocked(agents: Agents<'_>, nodes: &[Node]) -> BTreeMap<String, String> {
-    let states =
-        each(nodes, async |node| timeout(ANSWER_LIMIT, agents.state(&node.name)).await.ok()?.ok())
-            .await;
+    let states = each(nodes, async |node| {
+        timeout(ANSWER_LIMIT, agents.call::<call::State>(&node.name, &())).await.ok()?.ok()
+    })
+    .await;
     let states: BTreeMap<_, _> =
         nodes.iter().zip(states).filter_map(|(node, state)| Some((&node.name, state?))).collect();
     let answering: Vec<_> = nodes.iter().filter(|node| states.contains_key(&node.name)).collect();
@@ -34,7 +35,8 @@ pub(crate) async fn blocked(agents: Agents<'_>, nodes: &[Node]) -> BTreeMap<Stri
     let tried = each(answering, async |node| {
         let own: Vec<_> = ways.iter().filter(|way| way.from == node).collect();
         let destinations: Vec<_> = own.iter().map(|way| way.destination).collect();
-        let answers = timeout(ANSWER_LIMIT, agents.reach(&node.name, &destinations)).await;
+        let answers =
+            timeout(ANSWER_LIMIT, agents.call::<call::Reach>(&node.name, &destinations)).await;
         own.into_iter()
             .zip(answers.ok().and_then(Result::ok).unwrap_or_default())
             .collect::<Vec<_>>()

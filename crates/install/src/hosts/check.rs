@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use futures_util::{StreamExt, stream};
 use slipway_config::{Host, InstallConfig};
 use slipway_finding::{Finding, Status};
-use slipway_plan::{HostAddress, Part, Role};
+use slipway_plan::{HostAddress, Part, Role, call};
 use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
 use slipway_preflight::{Pairs, Peer, Surveyed, check_host};
@@ -80,7 +80,7 @@ pub(crate) async fn examine(
             )
             .fix("`create cluster --dry-run` checks it with the release's agent.")),
             _ => Agents(&*hosts)
-                .survey(name, &parts[name])
+                .call::<call::Survey>(name, &parts[name])
                 .await
                 .map_err(|error| error.finding(name)),
         };
@@ -156,7 +156,7 @@ async fn between(
     let listeners: Vec<_> = stream::iter(listeners).buffered(AT_ONCE).collect().await;
     let tries = peers.iter().enumerate().map(async |(place, it)| {
         agents
-            .reach(it.name, &pairs.destinations(place))
+            .call::<call::Reach>(it.name, &pairs.destinations(place))
             .await
             .map_err(|error| error.finding(it.name))
     });

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use slipway_finding::{Finding, listed};
-use slipway_plan::{EtcdRequest, Node, Role, peer_url};
+use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
 use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
 use tokio::time::timeout;
@@ -153,7 +153,7 @@ async fn staying_voters(
         state.nodes.iter().filter(|it| it.name != *name && state.etcd_members.contains(&it.name));
     // Only a member that is part of a quorum answers this.
     let answers = each(others, async |node| {
-        (node.name.clone(), agents.etcd(&node.name, &EtcdRequest::List).await.ok())
+        (node.name.clone(), agents.call::<call::Etcd>(&node.name, &EtcdRequest::List).await.ok())
     })
     .await;
     let (staying, working): (_, Vec<_>) = (

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use slipway_config::FILE_NAME;
 use slipway_finding::{Finding, Status, listed, printable};
-use slipway_plan::{Node, Role};
+use slipway_plan::{Node, Role, call};
 use slipway_platform::hosts::Hosts;
 use slipway_platform::{Platform, cloud};
 use slipway_state::{ClusterDir, Error, parse_versioned, read_limited, read_text};
@@ -66,8 +66,8 @@ fn masters_up<'a>(platform: &dyn Platform, nodes: &'a [Node]) -> Vec<&'a Node> {
 /// A copy that is missing, damaged or another cluster's is passed over. One in a newer format is an error.
 async fn recall<'a>(platform: &dyn Platform, own: &'a State) -> Result<Vec<Recalled<'a>>, Error> {
     let copies = each(masters_up(platform, &own.nodes), async |node| {
-        let answer = Agents(platform).call(&node.name, "recall", &()).await.ok()?;
-        let read = Memory::parse(&answer).and_then(|memory| {
+        let answer = Agents(platform).call::<call::ReadDirectory>(&node.name, &()).await.ok()?;
+        let read = Memory::parse(answer.to_string().as_bytes()).and_then(|memory| {
             let state = State::parse(memory.files.get("state.json").map_or("", String::as_str))?;
             Ok(Recalled { master: &node.name, state, inputs: memory.inputs()? })
         });
@@ -121,12 +121,16 @@ pub(crate) async fn share(
         };
         memory.files.extend(text.map(|text| (name.to_owned(), text)));
     }
-    if serde_json::to_vec(&memory).is_ok_and(|it| it.len() > MAX_COPY_BYTES) {
+    let memory = serde_json::json!(memory);
+    if memory.to_string().len() > MAX_COPY_BYTES {
         too_large("the directory is too large for the masters to keep a new copy".to_owned());
         return Ok(());
     }
     let kept = each(masters_up(agents.0, &state.nodes), async |node| {
-        agents.call(&node.name, "keep", &memory).await.map_err(|error| error.finding(&node.name))
+        agents
+            .call::<call::StoreDirectory>(&node.name, &memory)
+            .await
+            .map_err(|error| error.finding(&node.name))
     });
     kept.await
         .into_iter()

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use slipway_config::FILE_NAME;
 use slipway_finding::{Finding, listed, printable};
-use slipway_plan::paths;
+use slipway_plan::{CallName, paths};
 use slipway_platform::hosts::Login;
 use slipway_platform::ssh::Target;
+use slipway_platform::subprocess::{self, Input};
 use slipway_release::Release;
 use slipway_state::{ClusterDir, Error, read_limited, remove_if_present, write_durably};
 
 use super::inputs::{self, Inputs};
 use super::memory::{MAX_FILE_BYTES, Memory, files};
-use crate::agents::exchange;
+use crate::agents::AgentError;
 use crate::state::State;
 use crate::{Context, Failure, Stage};
 
@@ -42,16 +43,12 @@ pub async fn recover(context: &Context, address: &str) -> Result<String, Failure
     let login =
         Login::open(&Target { address: address.to_owned(), user: None, port: None }, &context.ssh)
             .await?;
-    let answer = exchange(login.agent("recall"), Stdio::null(), &[], FETCH_LIMIT).await.map_err(
-        |error| {
-            Failure::new(
-                Stage::Other,
-                error
-                    .finding(address)
-                    .fix("Name a control-plane host of a cluster whose API has come up."),
-            )
-        },
-    )?;
+    let command = login.agent(CallName::ReadDirectory);
+    let answer =
+        subprocess::run(command, Input::Bytes(&[]), FETCH_LIMIT).await.map_err(|error| {
+            let fix = "Name a control-plane host of a cluster whose API has come up.";
+            Failure::new(Stage::Other, AgentError::from(error).finding(address).fix(fix))
+        })?;
     let memory = Memory::parse(&answer)?;
     let remembered = memory.files.get("state.json").map_or("", String::as_str);
     if begun.as_ref().is_some_and(|it| it != remembered.as_bytes()) {

@@ -4,26 +4,18 @@
 //! here already, and the rest of each file follows.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use slipway_plan::{Hasher, Shipment, ShippedFile, paths};
+use slipway_plan::{Call, Hasher, Shipment, ShippedFile, call, paths};
 use slipway_state::remove_if_present;
 
 use crate::Error;
 
-const MAX_SHIPMENT_BYTES: u64 = 16 << 20;
-
-pub(crate) fn receive() -> Result<(), Error> {
+pub(crate) fn receive(shipment: &Shipment) -> Result<(), Error> {
     rustix::process::umask(0o022.into());
-    let (mut input, mut line) = (io::stdin().lock(), Vec::new());
-    (&mut input)
-        .take(MAX_SHIPMENT_BYTES)
-        .read_until(b'\n', &mut line)
-        .map_err(Error::io("read the input"))?;
-    let shipment: Shipment =
-        serde_json::from_slice(&line).map_err(Error::io("read the list of files"))?;
+    let mut input = io::stdin().lock();
     // The receiver of a connection that broke may not have noticed yet.
     let lock = fs::create_dir_all(paths::PARTIAL_RELEASE)
         .and_then(|()| File::open(paths::PARTIAL_RELEASE));
@@ -34,7 +26,7 @@ pub(crate) fn receive() -> Result<(), Error> {
         .files
         .iter()
         .map(|file| already(file).map_err(Error::io(format!("store {}", file.path))));
-    let had = had.collect::<Result<Vec<_>, _>>()?;
+    let had: <call::Receive as Call>::Answer = had.collect::<Result<_, _>>()?;
     writeln!(io::stdout(), "{}", serde_json::json!(had)).map_err(Error::io("answer"))?;
     let mut damaged = Vec::new();
     for (file, had) in shipment.files.iter().zip(had) {
@@ -46,7 +38,7 @@ pub(crate) fn receive() -> Result<(), Error> {
         return Err(Error::Damaged(slipway_finding::listed(damaged)));
     }
     remove_if_present(Path::new(paths::RELEASE))?;
-    finish(&shipment).map_err(Error::io(format!("create {}", paths::RELEASE)))
+    finish(shipment).map_err(Error::io(format!("create {}", paths::RELEASE)))
 }
 
 fn place(path: &str) -> io::Result<PathBuf> {

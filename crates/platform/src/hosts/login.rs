@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_finding::{Events, Finding, listed};
-use slipway_plan::{Part, Role, paths};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use slipway_plan::{Call, CallName, Part, Role, call, paths};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use super::damage::{self, Damage};
 use super::transfer::{self, Cargo};
 use crate::Error;
 use crate::ssh::{Connection, Settings, Target};
+use crate::subprocess::{self, Input, RunError};
 
 const STEP_LIMIT: Duration = Duration::from_secs(300);
 
@@ -33,7 +34,7 @@ const PUT: &str =
     r#"cd "$0" && mkdir -p "$(dirname "$1")" && rm -f "$1" && cat >"$1" && chmod 755 "$1""#;
 /// Prints a word if the host is a node, by its state folder `$1`, and its agent `$0` does not run.
 const LACKS_AGENT: &str = r#"if [ -e "$1" ] && ! { [ -s "$0" ] && "$0" version >/dev/null 2>&1; }; then mkdir -p "${0%/*}" && echo lacks; fi"#;
-const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node dismiss; fi; rm -rf "$1""#;
+const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node "$2"; fi; rm -rf "$1""#;
 
 pub struct Login {
     pub(super) connection: Arc<Connection>,
@@ -64,8 +65,7 @@ impl Login {
         let seen = finish(
             ("look at it", STEP_LIMIT),
             connection.command(&["sh", "-c", LOOK, &mark]),
-            Stdio::null(),
-            &[],
+            Input::Bytes(&[]),
         )
         .await?;
         let seen = String::from_utf8_lossy(&seen);
@@ -95,12 +95,12 @@ impl Login {
         transfer::mark(tree, role).is_ok_and(|mark| mark == self.mark)
     }
 
-    pub fn agent(&self, command: &str) -> Command {
+    pub fn agent(&self, call: CallName) -> Command {
         let program = self
             .lent
             .as_ref()
             .map_or(vec![paths::AGENT], |(words, _)| words.iter().map(String::as_str).collect());
-        self.connection.command(&[&program[..], &["internal", "node", command]].concat())
+        self.connection.command(&[&program[..], &["internal", "node", call.as_str()]].concat())
     }
 
     /// Runs `argv` as root.
@@ -164,7 +164,7 @@ impl Login {
             let file = std::fs::File::open(&path)
                 .map_err(Error::io(format!("read {}", path.display())))?;
             let command = self.connection.command(&["sh", "-c", PUT, folder, &name]);
-            finish(("send the agent", SEND_LIMIT), command, file.into(), &[]).await?;
+            finish(("send the agent", SEND_LIMIT), command, Input::File(file)).await?;
         }
         Ok(())
     }
@@ -188,9 +188,9 @@ impl Login {
         }
         self.lent = None;
         if !self.runs_agent {
-            let part = serde_json::to_vec(part).map_err(Error::io("describe the node"))?;
-            finish(("start the agent", STEP_LIMIT), self.agent("enlist"), Stdio::piped(), &part)
-                .await?;
+            let (command, part) =
+                (self.agent(CallName::InstallNode), request::<call::InstallNode>(part)?);
+            finish(("start the agent", STEP_LIMIT), command, Input::Bytes(&part)).await?;
         }
         Ok(())
     }
@@ -198,53 +198,37 @@ impl Login {
     /// Only the agent can remove a node, so a host that has lost it gets it again from `tree`.
     pub(super) async fn dismiss(&self, authority: &str, tree: &Path) -> Result<Vec<String>, Error> {
         let look = self.connection.command(&["sh", "-c", LACKS_AGENT, paths::AGENT, paths::STATE]);
-        if !finish(("look for the agent", STEP_LIMIT), look, Stdio::null(), &[]).await?.is_empty() {
+        if !finish(("look for the agent", STEP_LIMIT), look, Input::Bytes(&[])).await?.is_empty() {
             let (files, _) =
                 slipway_release::portable_agent(tree, paths::RELEASE).map_err(Box::new)?;
             self.put(paths::RELEASE, files).await?;
         }
         let script = format!("{SWEEP}; {DISMISS}");
-        let words = ["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE];
-        let command = self.connection.command(&words);
-        finish(
-            ("remove the node", STEP_LIMIT),
-            command,
-            Stdio::piped(),
-            serde_json::json!(authority).to_string().as_bytes(),
-        )
-        .await
+        let call = CallName::RemoveNode.as_str();
+        let command =
+            self.command(&["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE, call]);
+        let authority = request::<call::RemoveNode>(&authority.to_owned())?;
+        let printed =
+            finish(("remove the node", STEP_LIMIT), command, Input::Bytes(&authority)).await?;
         // A host that has no agent prints nothing.
-        .map(|printed| serde_json::from_slice(&printed).unwrap_or_default())
+        Ok(serde_json::from_slice::<<call::RemoveNode as Call>::Answer>(&printed)
+            .unwrap_or_default())
     }
+}
+
+fn request<C: Call>(request: &C::Request) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(request).map_err(Error::io("write a request to the agent"))
 }
 
 /// Returns the command's output. A dead connection ends it long before its limit.
 pub(super) async fn finish(
     (action, limit): (&str, Duration),
-    mut command: Command,
-    stdin: Stdio,
-    input: &[u8],
+    command: Command,
+    input: Input<'_>,
 ) -> Result<Vec<u8>, Error> {
-    let run = async {
-        let mut child = command
-            .stdin(stdin)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // One that exits without reading says why on its way out.
-            let _ = stdin.write_all(input).await;
-        }
-        child.wait_with_output().await
-    };
-    let output = tokio::time::timeout(limit, run)
-        .await
-        .unwrap_or_else(|late| Err(late.into()))
-        .map_err(Error::io(action))?;
-    if output.status.success() {
-        Ok(output.stdout)
-    } else {
-        Err(Error::helper(action, &output.stderr))
-    }
+    subprocess::run(command, input, limit).await.map_err(|error| match error {
+        RunError::Io(error) => Error::io(action)(error),
+        RunError::Failed(said) => Error::helper(action, said.as_bytes()),
+        down @ RunError::MachineDown => Error::helper(action, down.to_string().as_bytes()),
+    })
 }

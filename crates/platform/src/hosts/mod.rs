@@ -16,7 +16,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use ipnet::IpNet;
 use slipway_config::{Host, InstallConfig, NetworkType};
 use slipway_finding::{Events, Finding, printable};
-use slipway_plan::{Machine, Part, Role, ports};
+use slipway_plan::{CallName, Machine, Part, Role, ports};
 use slipway_state::ClusterDir;
 
 use self::forward::Forwarder;
@@ -327,7 +327,7 @@ impl Platform for Hosts {
         self.forwarder.as_ref().map(|it| format!("https://{}", it.address))
     }
 
-    fn agent(&self, machine: &str, command: &str) -> Option<tokio::process::Command> {
-        Some(self.login(machine)?.agent(command))
+    fn agent(&self, machine: &str, call: CallName) -> Option<tokio::process::Command> {
+        Some(self.login(machine)?.agent(call))
     }
 }

@@ -8,7 +8,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use slipway_finding::{Events, Progress};
-use slipway_plan::{CONTROL_PLANE, Hasher, Role, Shipment, ShippedFile, fingerprint};
+use slipway_plan::{
+    CONTROL_PLANE, Call, CallName, Hasher, Role, Shipment, ShippedFile, call, fingerprint,
+};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::OnceCell;
@@ -96,7 +98,7 @@ impl Cargo {
         progress: &Progress,
     ) -> Result<(), Error> {
         const ACTION: &str = "send the release";
-        let mut command = login.agent("receive");
+        let mut command = login.agent(CallName::Receive);
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -134,7 +136,7 @@ impl Cargo {
         .await??;
         timeout(STALL_LIMIT, BufReader::new(stdout.take(1 << 20)).read_until(b'\n', &mut answer))
             .await??;
-        let had: Vec<u64> = serde_json::from_slice(&answer)?;
+        let had: <call::Receive as Call>::Answer = serde_json::from_slice(&answer)?;
         let total =
             shipment.files.iter().zip(&had).map(|(file, had)| file.size.saturating_sub(*had)).sum();
         let (mut sent, mut piece) = (0, vec![0; PIECE_BYTES]);

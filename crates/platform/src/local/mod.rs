@@ -26,7 +26,7 @@ use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_config::InstallConfig;
 use slipway_finding::{Events, Finding};
-use slipway_plan::Machine;
+use slipway_plan::{CallName, Machine};
 use slipway_release::{Cache, Release};
 use slipway_state::{ClusterDir, create_private_dir};
 
@@ -142,9 +142,9 @@ impl Platform for Local {
         self.record.api_port.map(|port| format!("https://{API_HOST}:{port}"))
     }
 
-    fn agent(&self, machine: &str, name: &str) -> Option<tokio::process::Command> {
+    fn agent(&self, machine: &str, call: CallName) -> Option<tokio::process::Command> {
         let mut command = helper::command("enter");
-        command.args([machine, slipway_plan::paths::AGENT, "internal", "node", name]);
+        command.args([machine, slipway_plan::paths::AGENT, "internal", "node", call.as_str()]);
         command.current_dir(Layout::of(&self.dir).root());
         Some(command.into())
     }
