@@ -9,15 +9,15 @@ use slipway_plan::Node;
 use slipway_state::DirLock;
 
 use crate::agents::{Agents, each};
-use crate::apply::apply;
 use crate::cloud::{self, Commission, Gateway};
+use crate::converge::{converge, observe_and_plan, present_nodes};
 use crate::diagnosis::Attempt;
-use crate::hosts::{inputs, memory};
+use crate::hosts::inputs;
 use crate::installed::connect;
-use crate::observe::{is_absent, observe_and_plan};
 use crate::prepare::{Prepared, prepare};
-use crate::watch::{Stuck, Watch};
-use crate::{Context, Failure, Stage, kubeconfig, proof};
+use crate::proof::Networking;
+use crate::watch::Watch;
+use crate::{Context, Failure, Stage};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,53 +76,26 @@ async fn install(
         cloud::refuse_outdated(context, &commission.cloud, Gateway::Allowed(timeout)).await?;
     }
     prepared.record(context).await?;
-    inputs::spare_unknown_add_ons(context, &mut prepared.manifests)?;
+    inputs::spare_unknown_add_ons(context, &mut prepared.wanted.manifests)?;
     if dir.manifests().is_dir() {
-        prepared.manifests.write(dir)?;
+        prepared.wanted.manifests.write(dir)?;
     }
     if let Some(commission) = commission {
-        commission.deliver(context, &mut prepared, timeout).await?;
+        let (hosts, listed) =
+            commission.provision(context, &mut prepared.wanted.cluster, timeout).await?;
+        prepared.take_hosts(context, hosts, &listed).await?;
     }
+    let Prepared { wanted, mut platform, mut state, .. } = prepared;
+    events.phase("machines", format!("Preparing {} machines", wanted.cluster.nodes.len()));
+    platform.supply(&dir.release(), events).await?;
 
-    events.phase("machines", format!("Preparing {} machines", prepared.cluster.nodes.len()));
-    prepared.platform.supply(&dir.release(), events).await?;
-    if !prepared.state.etcd_members.is_empty() {
-        // Other copies of the directory are outdated from the first change on, even if this run fails.
-        memory::share(context, Agents(prepared.platform.as_ref()), &prepared.state).await?;
-    }
-    let plan = observe_and_plan(context, &prepared).await?;
-    let Prepared { cluster, platform, state, keys, manifests, .. } = &mut prepared;
-    let (api, client) = connect(platform.as_ref(), state, keys, timeout).await?;
-    kubeconfig::refresh(context, state, keys, platform.as_ref())?;
-    let present: Vec<_> =
-        cluster.nodes.iter().filter(|it| !is_absent(platform.as_ref(), it)).cloned().collect();
-    let watch = Watch::new(Agents(platform.as_ref()), &client, &present, context, timeout);
+    let platform = platform.as_ref();
+    let (api, client) = connect(platform, &state, &wanted.keys, timeout).await?;
+    let present = present_nodes(platform, &wanted.cluster.nodes);
+    let watch =
+        Watch::new(Agents(platform), &present, context, timeout).with_pod_clues_from(&client);
+    let networking = converge(&watch, &client, &wanted, &mut state).await?;
 
-    events.phase("bootstrap", "Starting the control plane");
-    let bootstrap = async {
-        tokio::try_join!(
-            apply(&watch, &plan, state, dir),
-            manifests.apply_add_ons(&client, &watch.waits)
-        )?;
-        until_api_ready(&watch).await
-    };
-    watch.over(Stage::Bootstrap, bootstrap).await?;
-    memory::share(context, watch.agents, state).await?;
-
-    events.phase("verify", "Waiting for nodes, DNS and the pod network");
-    let probe_image = (!state.has_own_cni()).then_some(cluster.images.probe.reference.as_str());
-    let finish = async {
-        let registered = async {
-            proof::register_nodes(&watch, cluster).await;
-            Ok(())
-        };
-        tokio::try_join!(
-            registered,
-            manifests.apply_users(&client, &watch.waits),
-            proof::prove(&watch, probe_image)
-        )
-    };
-    let (.., networking_proven) = watch.over(Stage::Incomplete, finish).await?;
     if let Some(commission) = commission {
         watch.over(Stage::Incomplete, commission.until_served(&watch)).await?;
     }
@@ -134,29 +107,21 @@ async fn install(
     if let Some(commission) = commission {
         commission.cloud.destroy_gateway().await?;
     }
-
     Ok(Created {
-        name: state.identity.name.clone(),
-        version: state.release.version.clone(),
-        nodes: cluster.nodes.iter().map(|node| node.name.clone()).collect(),
+        name: state.identity.name,
+        version: state.release.version,
+        nodes: state.nodes.into_iter().map(|node| node.name).collect(),
         api,
         kubeconfig: dir.kubeconfig(),
-        networking_proven,
+        networking_proven: networking == Networking::Proven,
     })
-}
-
-pub(crate) async fn until_api_ready(watch: &Watch<'_>) -> Result<(), Finding> {
-    let ready =
-        || async { watch.client.ready().await.map_err(|error| Stuck::on("the API", &error)) };
-    watch.waits.until(ready).await;
-    Ok(())
 }
 
 /// What `create cluster` would do to each node. Changes nothing but the cache.
 pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure> {
     let mut prepared = prepare(context).await?;
     if let Some(commission) = prepared.commission.take() {
-        let built = commission.dry_run(context, &prepared).await;
+        let built = commission.dry_run(context, &prepared.wanted.cluster).await;
         let new = built.iter().flat_map(|it| &it.created).map(|(name, what)| PlannedStep {
             node: commission.cloud.node_of(name).map(Into::into),
             action: format!("create {name}: {}", what.trim_end()),
@@ -174,9 +139,12 @@ pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure
         });
         return Ok(new.into_iter().chain(known).collect());
     }
+    let Prepared { wanted, platform, state, .. } = &prepared;
+    let (platform, nodes) = (platform.as_ref(), &wanted.cluster.nodes);
+    let present = present_nodes(platform, nodes);
     let (mut steps, mut unknowable) = (Vec::new(), false);
-    for node in prepared.cluster.nodes.iter().filter(|node| !prepared.platform.is_up(&node.name)) {
-        let action = if is_absent(prepared.platform.as_ref(), node) {
+    for node in nodes.iter().filter(|node| !platform.is_up(&node.name)) {
+        let action = if !present.contains(node) {
             "leave it out, since it does not answer".to_owned()
         } else if prepared.already_has(node) {
             unknowable = true;
@@ -186,17 +154,20 @@ pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure
         };
         steps.push(PlannedStep { node: Some(node.name.clone()), action });
     }
-    let (release, digest) = (context.dir.release(), &prepared.state.release.digest);
-    let installed = prepared.cluster.nodes.iter().filter(|node| prepared.already_has(node));
+    let (release, digest) = (context.dir.release(), &state.release.digest);
+    let installed = nodes.iter().filter(|node| prepared.already_has(node));
     let repairs = each(installed, async |Node { name, .. }| {
-        let damaged = prepared.platform.damaged_files(name, &release, digest).await;
+        let damaged = platform.damaged_files(name, &release, digest).await;
         let action = format!("put back the release's {}", listed(&damaged));
         (!damaged.is_empty()).then(|| PlannedStep { node: Some(name.clone()), action })
     });
     steps.extend(repairs.await.into_iter().flatten());
     // What a stopped machine holds cannot be seen, and the other nodes' steps depend on it.
     if !unknowable {
-        let plan = observe_and_plan(context, &prepared).await?;
+        // A cluster that does not exist yet has no API to ask.
+        let client =
+            connect(platform, state, &wanted.keys, Duration::ZERO).await.ok().map(|it| it.1);
+        let plan = observe_and_plan(context, platform, client.as_ref(), wanted, state).await?;
         let planned = plan.control_plane.into_iter().chain(plan.workers);
         steps.extend(planned.map(|(node, step, _)| PlannedStep {
             node: Some(node.name),
@@ -210,5 +181,5 @@ pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure
 pub async fn create_manifests(context: &Context) -> Result<Vec<PathBuf>, Failure> {
     let (prepared, _lock) = prepare_locked(context).await?;
     prepared.write_default_config(context)?;
-    prepared.manifests.write(&context.dir)
+    prepared.wanted.manifests.write(&context.dir)
 }

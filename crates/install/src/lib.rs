@@ -1,13 +1,13 @@
 //! The pipeline from config to proven cluster, and the commands on a cluster that exists.
 
 mod agents;
-mod apply;
 mod archive;
+mod checks;
 mod cloud;
+mod converge;
 mod create;
 mod destroy;
 mod diagnosis;
-mod etcd;
 mod failure;
 mod hosts;
 mod images;
@@ -18,7 +18,6 @@ mod kubectl;
 mod manifests;
 mod new_config;
 mod new_release;
-mod observe;
 pub mod openshift;
 mod preflight;
 mod prepare;
@@ -30,6 +29,7 @@ mod request;
 mod state;
 mod status;
 mod wait;
+mod waiting;
 mod watch;
 
 use std::path::PathBuf;
@@ -38,6 +38,7 @@ use slipway_finding::Events;
 use slipway_release::{Cache, Sources};
 use slipway_state::ClusterDir;
 
+pub use checks::skip;
 pub use cloud::volumes::keep_openshift_volumes;
 pub use cloud::{cloud_of, destroy_bootstrap, destroy_by_id, refuse_outdated_by_tag, with_way_in};
 pub use create::{Created, PlannedStep, create_cluster, create_manifests, plan_cluster};
@@ -53,7 +54,7 @@ pub use kubeconfig::{create_kubeconfig, working_kubeconfig};
 pub use kubectl::kubectl;
 pub use new_config::NewConfig;
 pub use new_release::NewRelease;
-pub use preflight::{Report, check_offline, preflight, skip};
+pub use preflight::{Report, check_offline, preflight};
 pub use published::{Published, open_release};
 pub use registries::{Registries, intent_in};
 pub use request::{Naming, RELEASE_CHOICES, target_of};

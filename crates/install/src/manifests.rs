@@ -12,7 +12,7 @@ use slipway_finding::{Finding, error_chain};
 use slipway_plan::{Cluster, add_ons, fingerprint};
 use slipway_state::{ClusterDir, create_private_dir, read_text, remove_if_present, write_durably};
 
-use crate::watch::{Stuck, Waits};
+use crate::waiting::{Stuck, Waits};
 use crate::{Failure, Stage};
 
 pub(crate) const FILE_LIMIT: u64 = 32 << 20;

@@ -3,7 +3,7 @@
 use slipway_config::{
     DEFAULT_LOCAL_CONFIG, Document, FILE_NAME, Host, InstallConfig, Site, Target,
 };
-use slipway_finding::{Finding, Status};
+use slipway_finding::Finding;
 use slipway_plan::{Cluster, Image, Images, Keys, Node, Role, assign_pod_subnets, paths};
 use slipway_platform::Platform;
 use slipway_platform::cloud::Cloud;
@@ -12,21 +12,21 @@ use slipway_platform::local::Local;
 use slipway_release::{Contents, PodImage, host_architecture};
 use slipway_state::write_new;
 
+use crate::checks::{judge, report, skip};
 use crate::cloud::{self, Commission};
+use crate::converge::Wanted;
 use crate::hosts::{check, memory};
 use crate::manifests::Manifests;
-use crate::preflight::{self, skip};
+use crate::preflight;
 use crate::release::{self, Resolved};
 use crate::request::{Request, not_chosen, refuse_openshift_directory};
 use crate::state::{self, Identity, State};
 use crate::{Context, Failure, Stage};
 
 pub(crate) struct Prepared {
-    pub(crate) cluster: Cluster,
+    pub(crate) wanted: Wanted,
     pub(crate) platform: Box<dyn Platform>,
     pub(crate) state: State,
-    pub(crate) keys: Keys,
-    pub(crate) manifests: Manifests,
     /// Where the machines are still to be created.
     pub(crate) commission: Option<Commission>,
     release: Resolved,
@@ -148,11 +148,9 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
     warn_of_kept_nodes(context, &cluster);
     manifests.add_built_in(&cluster)?;
     Ok(Prepared {
-        cluster,
+        wanted: Wanted { cluster, keys, manifests },
         platform,
         state,
-        keys,
-        manifests,
         commission,
         release,
         earlier,
@@ -186,7 +184,7 @@ impl Prepared {
         mut hosts: Hosts,
         listed: &[Host],
     ) -> Result<(), Failure> {
-        let config = &self.cluster.config;
+        let config = &self.wanted.cluster.config;
         hosts.connect().await;
         memory::refuse_outdated(context, &hosts, &self.state).await?;
         let is_bearable = |it: &Finding| {
@@ -195,17 +193,17 @@ impl Prepared {
         };
         let down = check::of_logins(&hosts, config).into_iter().filter(|it| !is_bearable(it));
         report(context, Stage::Infrastructure, down.collect())?;
-        examine(context, &mut hosts, (config, listed), &self.release, &self.keys).await?;
+        examine(context, &mut hosts, (config, listed), &self.release, &self.wanted.keys).await?;
         let nodes = assign_pod_subnets(
             &self.state.nodes,
             &hosts.machines(),
             &config.networking.cluster_networks,
         );
-        self.cluster.nodes = nodes.map_err(Failure::at(Stage::Config))?;
-        self.cluster.machine_networks = hosts.machine_networks();
+        self.wanted.cluster.nodes = nodes.map_err(Failure::at(Stage::Config))?;
+        self.wanted.cluster.machine_networks = hosts.machine_networks();
         self.platform = Box::new(hosts);
-        if self.state.nodes != self.cluster.nodes {
-            self.state.set_nodes(self.cluster.nodes.clone());
+        if self.state.nodes != self.wanted.cluster.nodes {
+            self.state.set_nodes(self.wanted.cluster.nodes.clone());
             self.state.write(&context.dir)?;
         }
         Ok(())
@@ -231,7 +229,7 @@ impl Prepared {
         dir.create_private()?;
         self.release.keep(context).await?;
         if self.earlier.is_none() {
-            state::write_keys(dir, &self.keys)?;
+            state::write_keys(dir, &self.wanted.keys)?;
         }
         if self.earlier.as_ref() != Some(&self.state) {
             self.state.write(dir)?;
@@ -258,26 +256,6 @@ fn read_document(context: &Context, has_cluster: bool) -> Result<Option<Document
         return Ok(None);
     };
     Err(Failure::new(Stage::Config, finding))
-}
-
-/// Passes warnings on, and fails with all the failures.
-pub(crate) fn report(
-    context: &Context,
-    stage: Stage,
-    findings: Vec<Finding>,
-) -> Result<(), Failure> {
-    let (failures, rest): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_failure);
-    for finding in rest {
-        match finding.status {
-            Status::Pass => context.events.debug(finding.summary),
-            _ => context.events.finding(finding),
-        }
-    }
-    Failure::if_any(stage, failures)
-}
-
-pub(crate) fn judge(context: &Context, findings: Vec<Finding>) -> Result<(), Failure> {
-    report(context, Stage::Check, skip(&context.skipped_checks, findings))
 }
 
 fn unsupported_platform() -> Failure {

@@ -6,7 +6,7 @@ use slipway_release::Contents;
 use tokio::time::{Instant, sleep};
 
 use crate::agents::Agents;
-use crate::create::until_api_ready;
+use crate::converge::KubernetesApi;
 use crate::diagnosis::Attempt;
 use crate::installed::{Installed, connect};
 use crate::watch::Watch;
@@ -45,14 +45,15 @@ pub async fn wait_for(
     let (_, client) = connect(platform.as_ref(), state, keys, timeout).await?;
     let left =
         Duration::from_secs(timeout.as_secs().saturating_sub(started.elapsed().as_secs()).max(1));
-    let watch = Watch::new(Agents(platform.as_ref()), &client, &state.nodes, context, left);
+    let watch = Watch::new(Agents(platform.as_ref()), &state.nodes, context, left)
+        .with_pod_clues_from(&client);
     let waits = async {
-        watch.over(Stage::Bootstrap, until_api_ready(&watch)).await?;
+        watch.over(Stage::Bootstrap, client.until_ready(&watch)).await?;
         if milestone == Milestone::Install {
             events.phase("verify", "Waiting for nodes, DNS and the pod network");
             let image = Contents::read(&dir.release())?.images.probe.reference;
             let image = (!state.has_own_cni()).then_some(image.as_str());
-            watch.over(Stage::Incomplete, proof::prove(&watch, image)).await?;
+            watch.over(Stage::Incomplete, proof::prove(&watch, &client, image)).await?;
         }
         Ok(())
     };

@@ -1,20 +1,19 @@
 //! Watching the nodes during a wait, so that a failure is named and not just timed out.
 
 use std::collections::BTreeSet;
-use std::error::Error;
-use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use slipway_cluster::{Client, Waiting};
+use slipway_cluster::Client;
 use slipway_diagnose::scrubbed;
-use slipway_finding::{Events, Finding, Redactor, error_chain};
+use slipway_finding::{Events, Finding, Redactor};
 use slipway_plan::{ComponentState, Node, call, gates, paths};
+use slipway_platform::Platform;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::agents::{Agents, each};
 use crate::diagnosis::Live;
-use crate::proof::NAMESPACE;
+use crate::waiting::{NAMESPACE, Stuck, Waits};
 use crate::{Context, Failure, Stage};
 
 const LOOK_PERIOD: Duration = Duration::from_secs(2);
@@ -22,38 +21,15 @@ const REMINDER_PERIOD: Duration = Duration::from_secs(15);
 /// For finding out why, once the deadline has passed.
 const INQUIRY_LIMIT: Duration = Duration::from_secs(10);
 
-pub(crate) type Waits = Waiting<Stuck>;
-
-/// What a wait has not yet seen.
-#[derive(Debug, Clone)]
-pub(crate) struct Stuck {
-    pub(crate) what: String,
-    pub(crate) node: Option<String>,
-    /// A system pod whose events and log may say more.
-    pub(crate) pod: Option<String>,
-}
-
-impl Stuck {
-    pub(crate) fn new(what: impl Into<String>) -> Self {
-        Self { what: what.into(), node: None, pod: None }
-    }
-
-    pub(crate) fn on(what: impl Display, error: &dyn Error) -> Self {
-        Self::new(format!("{what}: {}", error_chain(error)))
-    }
-
-    pub(crate) fn at(self, node: &str) -> Self {
-        Self { node: Some(node.to_owned()), ..self }
-    }
-}
-
 pub(crate) struct Watch<'a> {
     pub(crate) agents: Agents<'a>,
-    pub(crate) client: &'a Client,
+    pub(crate) context: &'a Context,
     pub(crate) nodes: &'a [Node],
     pub(crate) events: &'a Events,
     pub(crate) waits: Waits,
     pub(crate) live: Live<'a>,
+    /// The API that is asked about a pod which a wait has timed out on.
+    client: Option<&'a Client>,
     limit: Duration,
     deadline: Instant,
     /// Nodes that are about to be configured: how they fail until then says nothing.
@@ -63,7 +39,6 @@ pub(crate) struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub(crate) fn new(
         agents: Agents<'a>,
-        client: &'a Client,
         nodes: &'a [Node],
         context: &'a Context,
         limit: Duration,
@@ -71,7 +46,8 @@ impl<'a> Watch<'a> {
         let (waits, excused) = (Waits::default(), Mutex::default());
         Self {
             agents,
-            client,
+            context,
+            client: None,
             nodes,
             events: &context.events,
             live: Live::new(context),
@@ -82,13 +58,36 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub(crate) fn excuse(&self, node: &str, excused: bool) {
-        let mut nodes = self.excused.lock().unwrap_or_else(PoisonError::into_inner);
-        if excused {
-            nodes.insert(node.to_owned())
-        } else {
-            nodes.remove(node)
+    pub(crate) fn with_pod_clues_from(self, client: &'a Client) -> Self {
+        Self { client: Some(client), ..self }
+    }
+
+    /// Keeps the node's failures from ending the wait, until [`Self::judge_again`].
+    pub(crate) fn excuse(&self, node: &str) {
+        self.excused.lock().unwrap_or_else(PoisonError::into_inner).insert(node.to_owned());
+    }
+
+    pub(crate) fn judge_again(&self, node: &str) {
+        self.excused.lock().unwrap_or_else(PoisonError::into_inner).remove(node);
+    }
+
+    /// Waits for those of the node's components that `matters` picks.
+    pub(crate) async fn until_ready(&self, node: &Node, matters: impl Fn(&str) -> bool) {
+        let name = &node.name;
+        let look = || async {
+            let state = self.agents.call::<call::State>(name, &()).await;
+            let state = state
+                .map_err(|error| Stuck::on(format!("the agent on {name}"), &error).at(name))?;
+            let mut components = state.components.iter();
+            match components.find(|(component, state)| matters(component) && !state.is_ready()) {
+                _ if state.spec_digest.is_none() => {
+                    Err(Stuck::new(format!("{name} to be configured")).at(name))
+                }
+                Some((component, _)) => Err(Stuck::new(format!("{component} on {name}")).at(name)),
+                None => Ok(()),
+            }
         };
+        self.waits.until(look).await;
     }
 
     /// Runs `work` until it ends, the deadline passes, or a node shows that it never will end.
@@ -113,22 +112,8 @@ impl<'a> Watch<'a> {
     }
 
     fn hopeless(&self, troubles: &[(String, String, ComponentState)]) -> Option<Finding> {
-        if let Some(node) = self.nodes.iter().find(|node| !self.agents.0.is_up(&node.name)) {
-            let known = self
-                .agents
-                .0
-                .absent()
-                .into_iter()
-                .find(|it| it.subject.as_ref() == Some(&node.name));
-            if known.is_some() {
-                return known;
-            }
-            let finding = Finding::fail("node.down", format!("{} is not running", node.name));
-            return Some(
-                finding
-                    .subject(&node.name)
-                    .fix("Run `slipway create cluster`, which starts it again."),
-            );
+        if let Some(finding) = self.nodes.iter().find_map(|node| down(self.agents.0, &node.name)) {
+            return Some(finding);
         }
         if let Some((node, _, state)) = troubles.iter().find(|(_, name, _)| name == gates::DISK) {
             let finding = Finding::fail("node.disk-full", format!("on {node}, {}", detail(state)));
@@ -212,10 +197,25 @@ impl<'a> Watch<'a> {
         if let Some((node, name, state)) = self.troubles().await.first() {
             finding.summary += &format!("; {name} on {node} is not ready: {}", detail(state));
             *finding = with_log(finding.clone(), node, name, state).subject(node);
-        } else if let Some(pod) = self.waits.reasons().into_iter().find_map(|stuck| stuck.pod) {
-            *finding = with_pod_clues(finding.clone(), self.client, &pod).await;
+        } else if let Some(client) = self.client
+            && let Some(pod) = self.waits.reasons().into_iter().find_map(|stuck| stuck.pod)
+        {
+            *finding = with_pod_clues(finding.clone(), client, &pod).await;
         }
     }
+}
+
+/// Why the node is down, or `None` if it is up.
+pub(crate) fn down(platform: &dyn Platform, node: &str) -> Option<Finding> {
+    if platform.is_up(node) {
+        return None;
+    }
+    let known = platform.absent().into_iter().find(|it| it.subject.as_deref() == Some(node));
+    Some(known.unwrap_or_else(|| {
+        Finding::fail("node.down", format!("{node} is not running"))
+            .subject(node)
+            .fix("Run `slipway create cluster`, which starts it again.")
+    }))
 }
 
 fn detail(state: &ComponentState) -> &str {

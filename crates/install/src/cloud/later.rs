@@ -9,8 +9,8 @@ use slipway_platform::cloud::{Cloud, Destroyed};
 use slipway_platform::hosts::Hosts;
 
 use super::await_logins;
+use crate::checks::judge;
 use crate::hosts::memory::refuse_outdated_nodes;
-use crate::prepare::judge;
 use crate::state::State;
 use crate::{Context, Failure, Stage};
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use slipway_config::{Existing, Host, InstallConfig, Intent, NetworkType, Site};
 use slipway_finding::{Finding, listed};
-use slipway_plan::{Destination, Node, Reach, Role, call, ports};
+use slipway_plan::{Cluster, Destination, Node, Reach, Role, call, ports};
 use slipway_platform::cloud::{Built, Cloud, Instance, Order, USER, login_key};
 use slipway_platform::hosts::Hosts;
 use slipway_release::BootImages;
@@ -19,8 +19,8 @@ pub(crate) use self::later::{destroy_spare, recorded};
 pub use self::outdated::refuse_outdated_by_tag;
 pub(crate) use self::outdated::{Gateway, publish_summary, refuse_outdated};
 use crate::hosts::first_boot;
-use crate::prepare::Prepared;
-use crate::watch::{Stuck, Watch};
+use crate::waiting::Stuck;
+use crate::watch::Watch;
 use crate::{Context, Failure, Stage, diagnosis};
 
 const UNVERIFIED: &str = "ssh.host-key-unverified";
@@ -79,46 +79,41 @@ impl Commission {
     pub(crate) async fn dry_run(
         &self,
         context: &Context,
-        prepared: &Prepared,
+        cluster: &Cluster,
     ) -> Result<Built, Failure> {
         refuse_outdated(context, &self.cloud, Gateway::Forbidden).await?;
-        self.converge(context, &prepared.cluster.config, &prepared.state.nodes, None).await
+        self.converge(context, &cluster.config, &cluster.nodes, None).await
     }
 
-    /// Creates the machines, and makes them the hosts of `prepared`.
-    pub(crate) async fn deliver(
+    /// Creates the machines and waits for them to boot. `cluster` then lists them as its hosts.
+    pub(crate) async fn provision(
         &self,
         context: &Context,
-        prepared: &mut Prepared,
+        cluster: &mut Cluster,
         limit: Duration,
-    ) -> Result<(), Failure> {
+    ) -> Result<(Hosts, Vec<Host>), Failure> {
         let Context { dir, events, .. } = context;
         events.phase("infrastructure", "Creating the infrastructure");
         let mut built = self
-            .converge(
-                context,
-                &prepared.cluster.config,
-                &prepared.state.nodes,
-                Some(login_key(dir).await?),
-            )
+            .converge(context, &cluster.config, &cluster.nodes, Some(login_key(dir).await?))
             .await?;
         let mut down: BTreeMap<_, _> =
             built.gone.iter().map(|name| (name.clone(), gone(name))).collect();
         events.phase("boot", format!("Waiting for {} machines to boot", built.machines.len()));
         down.extend(await_logins(context, &self.cloud, &mut built, limit).await?);
 
-        let config = &mut prepared.cluster.config;
+        let config = &mut cluster.config;
         if config.networking.machine_networks.is_empty() {
             config.networking.machine_networks.clone_from(&built.networks);
         }
         let listed: Vec<_> = built.machines.iter().filter_map(host).collect();
         config.platform =
             slipway_config::Platform::Existing(Existing { on_aws: false, hosts: listed.clone() });
-        prepared.cluster.api_fronts.extend(built.fronts.iter().cloned());
+        cluster.api_fronts.extend(built.fronts.iter().cloned());
         let mut hosts = Hosts::configured(dir, &context.ssh, config, &listed)?;
-        hosts.adopt(&built, prepared.cluster.api_fronts.first().cloned());
+        hosts.adopt(&built, cluster.api_fronts.first().cloned());
         down.into_iter().for_each(|(name, why)| hosts.give_up(&name, why));
-        prepared.take_hosts(context, hosts, &listed).await
+        Ok((hosts, listed))
     }
 
     /// Users come in through a load balancer or a virtual address, so that has to work too.

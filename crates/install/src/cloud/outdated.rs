@@ -11,9 +11,9 @@ use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 
 use super::{UNVERIFIED, recorded};
+use crate::checks::judge;
 use crate::hosts::inputs::{Fingerprints, Inputs};
 use crate::hosts::memory;
-use crate::prepare::judge;
 use crate::state::State;
 use crate::{Context, Failure};
 

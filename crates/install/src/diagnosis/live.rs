@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::{reach, secrets_in};
 use crate::Context;
 use crate::agents::{Agents, each};
-use crate::watch::Waits;
+use crate::waiting::Waits;
 
 /// A healthy install is over by then, and is spared the cost of a closer look.
 const LOOK_PERIOD: Duration = Duration::from_secs(8);

@@ -24,7 +24,7 @@ pub fn create_first_boot_files(context: &Context) -> Result<Vec<PathBuf>, Failur
     let invalid = |findings| Failure::of_all(Stage::Config, findings);
     let read =
         Document::read(&context.dir.root().join(FILE_NAME)).map_err(invalid)?.for_kubernetes();
-    crate::prepare::report(context, Stage::Config, read.findings)?;
+    crate::checks::report(context, Stage::Config, read.findings)?;
     let config = read.config.ok_or_else(|| invalid(Vec::new()))?;
     if config.ssh_keys.is_empty() {
         let finding = Finding::fail(

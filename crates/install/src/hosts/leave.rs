@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use slipway_cluster::Client;
 use slipway_finding::{Finding, listed};
 use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
 use slipway_platform::Platform;
@@ -11,10 +12,12 @@ use tokio::time::timeout;
 use super::memory;
 use super::remove::left_behind;
 use crate::agents::{Agents, each};
+use crate::converge::etcd;
 use crate::installed::connect;
 use crate::state::{State, read_keys};
-use crate::watch::{Stuck, Watch};
-use crate::{Context, Failure, Stage, etcd, kubeconfig};
+use crate::waiting::Stuck;
+use crate::watch::Watch;
+use crate::{Context, Failure, Stage, kubeconfig};
 
 /// Kubernetes gives a node up after 50 s without a word.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
@@ -73,13 +76,13 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
             .await
             .map_err(Failure::at(Stage::Check))?;
         let (_, client) = connect(&hosts, &state, &keys, limit).await?;
-        let watch = Watch::new(Agents(&hosts), &client, &[], context, limit);
+        let watch = Watch::new(Agents(&hosts), &[], context, limit);
         let removal = async {
             if let Some(finding) = down.clone().filter(|_| !is_given_up) {
-                confirm_dead(&watch, name, finding).await?;
+                confirm_dead(&watch, &client, name, finding).await?;
             }
             events.phase("drain", format!("Draining {name}"));
-            watch.waits.until(|| drained(&watch, name)).await;
+            watch.waits.until(|| drained(&client, name)).await;
             if node.role == Role::Master {
                 events.phase("etcd", format!("Removing {name} from etcd"));
                 etcd::remove(&watch, &voters, &node).await;
@@ -109,19 +112,24 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
     Ok(())
 }
 
-/// One that Kubernetes does not know is silent too.
-async fn is_silent(watch: &Watch<'_>, name: &str) -> Result<bool, Stuck> {
-    let nodes = watch.client.nodes().await.map_err(|error| Stuck::on("the API", &error))?;
+/// Whether the node's kubelet has stopped reporting. A node that Kubernetes does not know counts too.
+async fn is_silent(client: &Client, name: &str) -> Result<bool, Stuck> {
+    let nodes = client.nodes().await.map_err(|error| Stuck::on("the API", &error))?;
     Ok(nodes.iter().find(|it| it.name == name).is_none_or(|it| it.is_silent))
 }
 
 /// Only SSH may be down. Its pods would then be started a second time, beside those that still run.
-async fn confirm_dead(watch: &Watch<'_>, name: &str, unreachable: Finding) -> Result<(), Finding> {
+async fn confirm_dead(
+    watch: &Watch<'_>,
+    client: &Client,
+    name: &str,
+    unreachable: Finding,
+) -> Result<(), Finding> {
     watch
         .events
         .info(format!("{name} does not answer SSH; waiting until Kubernetes has lost it too"));
     let silent = || async {
-        is_silent(watch, name)
+        is_silent(client, name)
             .await?
             .then_some(())
             .ok_or(Stuck::new(format!("{name} to fall silent")))
@@ -130,10 +138,10 @@ async fn confirm_dead(watch: &Watch<'_>, name: &str, unreachable: Finding) -> Re
     timeout(SILENCE_LIMIT, watch.waits.until(silent)).await.map_err(|_| unreachable.fix(fix))
 }
 
-async fn drained(watch: &Watch<'_>, name: &str) -> Result<(), Stuck> {
-    let left = watch.client.drain(name).await.map_err(|error| Stuck::on("the API", &error))?;
+async fn drained(client: &Client, name: &str) -> Result<(), Stuck> {
+    let left = client.drain(name).await.map_err(|error| Stuck::on("the API", &error))?;
     // With no kubelet, its pods never confirm that they have stopped.
-    match left.is_empty() || is_silent(watch, name).await? {
+    match left.is_empty() || is_silent(client, name).await? {
         true => Ok(()),
         false => Err(Stuck::new(format!("pods to leave {name}: {}", listed(left)))),
     }

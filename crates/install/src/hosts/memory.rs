@@ -15,7 +15,7 @@ use slipway_state::{ClusterDir, Error, parse_versioned, read_limited, read_text}
 use super::inputs::{self, Inputs};
 use super::saved_manifests::{SIZE_LIMIT, SavedManifests};
 use crate::agents::{Agents, each};
-use crate::prepare::judge;
+use crate::checks::judge;
 use crate::state::State;
 use crate::{Context, Failure};
 
@@ -182,10 +182,10 @@ pub(crate) async fn missed_changes(
 /// For a command that applies the directory's files, or gives the masters a new copy of them.
 pub(crate) async fn refuse_outdated(
     context: &Context,
-    hosts: &Hosts,
+    platform: &dyn Platform,
     state: &State,
 ) -> Result<(), Failure> {
-    judge(context, missed_changes(&context.dir, hosts, state).await?)
+    judge(context, missed_changes(&context.dir, platform, state).await?)
 }
 
 /// For a command that only has to know every node.

@@ -14,9 +14,9 @@ use super::later::{finish_killed_destroy, save_files_of_cleared_cluster};
 use super::manifests;
 use super::program::{Program, Source};
 use super::session::{Session, has_time};
+use crate::checks::{report, skip};
 use crate::diagnosis::Attempt;
-use crate::preflight::{self, Report, skip};
-use crate::prepare::report;
+use crate::preflight::{self, Report};
 use crate::request::{Request, not_chosen};
 use crate::{Context, Failure, PlannedStep, Stage, installer};
 

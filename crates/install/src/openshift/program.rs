@@ -9,7 +9,7 @@ use slipway_preflight::{Pulls, Wanted};
 use slipway_registry::{Access, Client, Reference};
 use slipway_release::{Installer, Payload, host_architecture};
 
-use crate::preflight::skip;
+use crate::checks::skip;
 use crate::published::{self, Published};
 use crate::request::Request;
 use crate::{Context, Failure, Stage, installer, intent_in};

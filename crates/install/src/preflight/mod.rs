@@ -21,6 +21,7 @@ use slipway_state::ClusterDir;
 
 pub(crate) use self::directory::refuse_foreign_files;
 use self::subject::{Config, Origin, Subject};
+use crate::checks::skip;
 use crate::hosts::check;
 use crate::request::{Naming, Request, not_chosen};
 use crate::state::{Identity, State};
@@ -301,12 +302,4 @@ fn machine_checks(platform: &Local, config: &InstallConfig) -> Vec<Finding> {
     };
     let pools = [("controlPlane", &config.control_plane), ("compute[0]", &config.compute)];
     platform.check().into_iter().chain(pools.into_iter().filter_map(mismatch)).collect()
-}
-
-pub fn skip(ids: &[String], mut findings: Vec<Finding>) -> Vec<Finding> {
-    for finding in findings.iter_mut().filter(|finding| ids.contains(&finding.id)) {
-        finding.status = Status::Unknown;
-        finding.summary.insert_str(0, "skipped: ");
-    }
-    findings
 }

@@ -5,23 +5,30 @@ mod probe;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use slipway_cluster::{NodeSettings, NodeStatus};
+use slipway_cluster::{Client, NodeSettings, NodeStatus};
 use slipway_finding::Finding;
 use slipway_plan::{Cluster, Node, Role, taint};
 
 use crate::agents::each;
-use crate::apply::until_ready;
-use crate::watch::{Stuck, Watch, with_pod_clues};
+use crate::waiting::Stuck;
+use crate::watch::{Watch, with_pod_clues};
 
-pub(crate) const NAMESPACE: &str = "kube-system";
 /// CoreDNS is given up on once it has crashed this often while being waited for.
 const DNS_CRASHES: i32 = 3;
 
+/// Whether the proof has covered the pod network and DNS on every node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Networking {
+    Proven,
+    /// The pod network is the user's own, or a node had no room for the probe.
+    Unproven,
+}
+
 /// Gives each Node, once its kubelet has registered it, what a kubelet may not set itself.
-pub(crate) async fn register_nodes(watch: &Watch<'_>, cluster: &Cluster) {
+pub(crate) async fn register_nodes(watch: &Watch<'_>, client: &Client, cluster: &Cluster) {
     let has_workers = cluster.masters_are_tainted();
     let attempt = || async {
-        let (mut missing, found) = (None, nodes(watch).await?);
+        let (mut missing, found) = (None, nodes(client).await?);
         for node in watch.nodes {
             let Some(status) = found.iter().find(|status| status.name == node.name) else {
                 missing = missing.or(Some(unregistered(node)));
@@ -39,7 +46,7 @@ pub(crate) async fn register_nodes(watch: &Watch<'_>, cluster: &Cluster) {
                 control_plane: node.role == Role::Master,
                 runs_workloads: node.role == Role::Worker || !has_workers,
             };
-            let settled = watch.client.settle_node(status, &settings).await;
+            let settled = client.settle_node(status, &settings).await;
             settled
                 .map_err(|error| Stuck::on(format!("node {}", node.name), &error).at(&node.name))?;
         }
@@ -49,11 +56,14 @@ pub(crate) async fn register_nodes(watch: &Watch<'_>, cluster: &Cluster) {
 }
 
 /// `probe_image` is `None` when the pod network is the user's, and so cannot be proven.
-/// Returns whether that was proven on every node.
-pub(crate) async fn prove(watch: &Watch<'_>, probe_image: Option<&str>) -> Result<bool, Finding> {
+pub(crate) async fn prove(
+    watch: &Watch<'_>,
+    client: &Client,
+    probe_image: Option<&str>,
+) -> Result<Networking, Finding> {
     let nodes_work = async {
-        until_nodes(watch, probe_image.is_some()).await;
-        each(watch.nodes, |node| until_ready(watch, node, |_| true)).await;
+        until_nodes(watch, client, probe_image.is_some()).await;
+        each(watch.nodes, |node| watch.until_ready(node, |_| true)).await;
     };
     let Some(image) = probe_image else {
         nodes_work.await;
@@ -62,32 +72,32 @@ pub(crate) async fn prove(watch: &Watch<'_>, probe_image: Option<&str>) -> Resul
         watch.events.finding(
             Finding::unknown("net.unverified", summary).field("networking.networkType").fix(fix),
         );
-        return Ok(false);
+        return Ok(Networking::Unproven);
     };
-    let probe = probe::Probe::new(watch, image)?;
+    let probe = probe::Probe::new(watch, client, image)?;
     let proof = async {
         tokio::join!(nodes_work, probe.start());
         probe.check().await
     };
     let is_whole = tokio::select! {
         is_whole = proof => is_whole,
-        finding = dns_gives_up(watch) => return Err(finding),
+        finding = dns_gives_up(watch, client) => return Err(finding),
     };
     tokio::join!(probe.remove(), watch.live.note_proof(watch.agents, watch.nodes));
-    Ok(is_whole)
+    Ok(if is_whole { Networking::Proven } else { Networking::Unproven })
 }
 
-async fn nodes(watch: &Watch<'_>) -> Result<Vec<NodeStatus>, Stuck> {
-    watch.client.nodes().await.map_err(|error| Stuck::on("the API", &error))
+async fn nodes(client: &Client) -> Result<Vec<NodeStatus>, Stuck> {
+    client.nodes().await.map_err(|error| Stuck::on("the API", &error))
 }
 
 fn unregistered(node: &Node) -> Stuck {
     Stuck::new(format!("{} to register", node.name)).at(&node.name)
 }
 
-async fn until_nodes(watch: &Watch<'_>, must_be_ready: bool) {
+async fn until_nodes(watch: &Watch<'_>, client: &Client, must_be_ready: bool) {
     let attempt = || async {
-        let found = nodes(watch).await?;
+        let found = nodes(client).await?;
         watch.nodes.iter().try_for_each(|node| {
             let status = found
                 .iter()
@@ -104,11 +114,11 @@ async fn until_nodes(watch: &Watch<'_>, must_be_ready: bool) {
     watch.waits.until(attempt).await;
 }
 
-async fn dns_gives_up(watch: &Watch<'_>) -> Finding {
+async fn dns_gives_up(watch: &Watch<'_>, client: &Client) -> Finding {
     let first_seen = RefCell::new(BTreeMap::new());
     loop {
         tokio::time::sleep(std::time::Duration::from_secs(2)).await;
-        let pods = probe::dns_pods(watch).await.unwrap_or_default();
+        let pods = probe::dns_pods(client).await.unwrap_or_default();
         let crashing = pods.iter().filter(|pod| {
             let before = *first_seen.borrow_mut().entry(pod.name.clone()).or_insert(pod.restarts);
             !pod.ready && pod.restarts >= before + DNS_CRASHES
@@ -123,7 +133,7 @@ async fn dns_gives_up(watch: &Watch<'_>) -> Finding {
             .subject(node)
             .fix("Mend what its log shows, then run `slipway create cluster` again: it resumes.");
             if let Some(failure) =
-                watch.live.ends_wait(with_pod_clues(finding, watch.client, &pod.name).await)
+                watch.live.ends_wait(with_pod_clues(finding, client, &pod.name).await)
             {
                 return failure;
             }

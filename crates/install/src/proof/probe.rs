@@ -4,14 +4,14 @@ use std::cell::Cell;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use slipway_cluster::{Object, PodStatus};
+use slipway_cluster::{Client, Object, PodStatus};
 use slipway_finding::Finding;
 use slipway_plan::Node;
 
-use super::NAMESPACE;
 use crate::agents::each;
 use crate::state::random_suffix;
-use crate::watch::{Stuck, Watch};
+use crate::waiting::{NAMESPACE, Stuck};
+use crate::watch::Watch;
 
 const NAME: &str = "slipway-probe";
 const RUN_LABEL: &str = "slipway-probe-run";
@@ -20,17 +20,14 @@ const PORT: u16 = 8080;
 
 pub(super) struct Probe<'a> {
     watch: &'a Watch<'a>,
+    client: &'a Client,
     image: &'a str,
     /// Also the service's name. It is new each time, so that no cache can answer for the cluster.
     run: String,
 }
 
-pub(super) async fn dns_pods(watch: &Watch<'_>) -> Result<Vec<PodStatus>, Stuck> {
-    watch
-        .client
-        .pods(NAMESPACE, "k8s-app=kube-dns")
-        .await
-        .map_err(|error| Stuck::on("the API", &error))
+pub(super) async fn dns_pods(client: &Client) -> Result<Vec<PodStatus>, Stuck> {
+    client.pods(NAMESPACE, "k8s-app=kube-dns").await.map_err(|error| Stuck::on("the API", &error))
 }
 
 fn not_running(what: &str, pod: &PodStatus) -> Stuck {
@@ -49,14 +46,18 @@ fn is_turned_away(pod: &PodStatus) -> bool {
 }
 
 impl<'a> Probe<'a> {
-    pub(super) fn new(watch: &'a Watch<'a>, image: &'a str) -> Result<Self, Finding> {
+    pub(super) fn new(
+        watch: &'a Watch<'a>,
+        client: &'a Client,
+        image: &'a str,
+    ) -> Result<Self, Finding> {
         let suffix = random_suffix().map_err(|failure| *failure.finding)?;
-        Ok(Self { watch, image, run: format!("{NAME}-{suffix}") })
+        Ok(Self { watch, client, image, run: format!("{NAME}-{suffix}") })
     }
 
     /// Returns once the pods run, and so does some DNS server.
     pub(super) async fn start(&self) {
-        let Watch { waits, client, .. } = self.watch;
+        let (waits, client) = (&self.watch.waits, self.client);
         // Those of a run that was killed.
         let others = format!("{RUN_LABEL},{RUN_LABEL}!={}", self.run);
         let _ = client.delete_pods_and_services(NAMESPACE, &others).await;
@@ -99,7 +100,7 @@ impl<'a> Probe<'a> {
 
     /// A failure leaves a few idle pods, which the next proof removes.
     pub(super) async fn remove(&self) {
-        let _ = self.watch.client.delete_pods_and_services(NAMESPACE, &self.selector()).await;
+        let _ = self.client.delete_pods_and_services(NAMESPACE, &self.selector()).await;
     }
 
     async fn check_from(&self, pod: &PodStatus, peer: &PodStatus) -> Result<(), Stuck> {
@@ -115,7 +116,7 @@ impl<'a> Probe<'a> {
         let peer_node = peer.node.as_deref().unwrap_or_default();
         let command =
             ["sh", "-c", include_str!("probe.sh"), "probe", &peer_url, peer_node, &service, record];
-        let ran = self.watch.client.exec(NAMESPACE, &pod.name, &command).await;
+        let ran = self.client.exec(NAMESPACE, &pod.name, &command).await;
         let ran = ran
             .map_err(|error| Stuck::on(format!("a command in a pod on {node}"), &error).at(node))?;
         if ran.succeeded {
@@ -125,7 +126,7 @@ impl<'a> Probe<'a> {
     }
 
     async fn dns_runs(&self) -> Result<(), Stuck> {
-        let pods = dns_pods(self.watch).await?;
+        let pods = dns_pods(self.client).await?;
         match pods.first() {
             _ if pods.iter().any(|pod| pod.running) => Ok(()),
             Some(pod) => Err(not_running("CoreDNS", pod)),
@@ -135,7 +136,7 @@ impl<'a> Probe<'a> {
 
     /// One for each node, in the nodes' order: running, or turned away. Creates those that are missing.
     async fn running_pods(&self) -> Result<Vec<PodStatus>, Stuck> {
-        let found = self.watch.client.pods(NAMESPACE, &self.selector()).await;
+        let found = self.client.pods(NAMESPACE, &self.selector()).await;
         let found = found.map_err(|error| Stuck::on("the API", &error))?;
         let pods = each(self.watch.nodes, async |node| {
             match found.iter().find(|pod| pod.node.as_ref() == Some(&node.name)) {
@@ -143,7 +144,7 @@ impl<'a> Probe<'a> {
                 Some(pod) if is_turned_away(pod) => Ok(pod.clone()),
                 Some(pod) if pod.ended.is_some() => {
                     let labels = format!("{},{NODE_LABEL}={}", self.selector(), node.name);
-                    let _ = self.watch.client.delete_pods_and_services(NAMESPACE, &labels).await;
+                    let _ = self.client.delete_pods_and_services(NAMESPACE, &labels).await;
                     Err(not_running("the probe pod", pod))
                 }
                 Some(pod) => Err(not_running("the probe pod", pod)),
@@ -206,6 +207,6 @@ impl<'a> Probe<'a> {
     async fn apply(&self, body: Value) -> Result<(), Stuck> {
         let object =
             Object::new(body).map_err(|field| Stuck::new(format!("the probe's {field}")))?;
-        self.watch.client.apply(&object).await.map_err(|error| Stuck::on(&object, &error))
+        self.client.apply(&object).await.map_err(|error| Stuck::on(&object, &error))
     }
 }

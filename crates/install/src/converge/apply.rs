@@ -2,30 +2,28 @@
 
 use futures_util::{StreamExt, stream};
 use slipway_finding::Finding;
-use slipway_plan::{CONTROL_PLANE, Delivery, FirstStart, Joiner, Node, Plan, Role, Step, call};
-use slipway_state::ClusterDir;
+use slipway_plan::{CONTROL_PLANE, Delivery, FirstStart, Node, Plan, Role, Step, call};
 
-use crate::etcd;
+use super::etcd;
 use crate::state::State;
-use crate::watch::{Stuck, Watch};
+use crate::watch::Watch;
 
 const WORKERS_AT_ONCE: usize = 16;
 
 type Change = (Node, Step, Delivery);
 
-pub(crate) async fn apply(
+pub(super) async fn apply(
     watch: &Watch<'_>,
     plan: &Plan,
     state: &mut State,
-    dir: &ClusterDir,
 ) -> Result<(), Finding> {
     for (node, ..) in plan.control_plane.iter().chain(&plan.workers) {
-        watch.excuse(&node.name, true);
+        watch.excuse(&node.name);
     }
     let (working, idle) = plan.workers.iter().partition(|(_, step, _)| is_in_service(step));
     // A worker that fails is reported once all the others have had their turn.
     let new = async { Ok(workers(watch, idle).await) };
-    let ((), new) = tokio::try_join!(control_plane(watch, plan, state, dir), new)?;
+    let ((), new) = tokio::try_join!(control_plane(watch, plan, state), new)?;
     new.and(workers(watch, working).await)
 }
 
@@ -43,17 +41,8 @@ async fn workers(watch: &Watch<'_>, changes: Vec<&Change>) -> Result<(), Finding
     outcomes.into_iter().collect()
 }
 
-async fn control_plane(
-    watch: &Watch<'_>,
-    plan: &Plan,
-    state: &mut State,
-    dir: &ClusterDir,
-) -> Result<(), Finding> {
-    let record = |state: &mut State, node: &Node, is_member: bool| {
-        state.etcd_members.retain(|member| *member != node.name);
-        state.etcd_members.extend(is_member.then(|| node.name.clone()));
-        state.write(dir).map_err(|failure| *failure.finding)
-    };
+async fn control_plane(watch: &Watch<'_>, plan: &Plan, state: &mut State) -> Result<(), Finding> {
+    let save = |state: &State| state.write(&watch.context.dir).map_err(|failure| *failure.finding);
     let mut mended = Vec::new();
     for (place, (node, step, delivery)) in plan.control_plane.iter().enumerate() {
         watch.events.debug(format!("{}: {step}", node.name));
@@ -72,27 +61,29 @@ async fn control_plane(
                     .iter()
                     .filter(|other| other.role == Role::Master && !is_pending(*other))
                 {
-                    until_ready(watch, other, |_| true).await;
+                    watch.until_ready(other, |_| true).await;
                 }
                 deliver(watch, node, delivery, None).await?;
-                until_ready(watch, node, |_| true).await;
+                watch.until_ready(node, |_| true).await;
             }
             Step::FoundEtcd => {
                 let start = FirstStart::founding_etcd(node, &state.identity.infra_id);
                 deliver(watch, node, delivery, Some(start)).await?;
                 etcd::members(watch, std::slice::from_ref(&node.name)).await;
-                record(state, node, true)?;
+                state.etcd_members.insert(node.name.clone());
+                save(state)?;
             }
             Step::JoinEtcd(joiner) => {
                 settle(watch, &mut mended).await;
                 watch.events.info(format!("{} is joining etcd", node.name));
-                record(state, node, false)?;
+                state.etcd_members.remove(&node.name);
+                save(state)?;
                 let voters: Vec<_> = state.etcd_members.iter().cloned().collect();
-                let has_data = *joiner == Joiner::Interrupted;
-                let start = etcd::add_learner(watch, &voters, node, has_data).await;
+                let start = etcd::add_learner(watch, &voters, node, *joiner).await;
                 deliver(watch, node, delivery, start).await?;
                 etcd::promote(watch, &voters, node).await;
-                record(state, node, true)?;
+                state.etcd_members.insert(node.name.clone());
+                save(state)?;
             }
         }
     }
@@ -108,34 +99,12 @@ async fn deliver(
 ) -> Result<(), Finding> {
     let delivery = Delivery { first_start, ..delivery.clone() };
     let delivered = watch.agents.call::<call::Apply>(&node.name, &delivery).await;
-    watch.excuse(&node.name, false);
+    watch.judge_again(&node.name);
     delivered.map(drop).map_err(|error| error.finding(&node.name))
 }
 
 async fn settle(watch: &Watch<'_>, nodes: &mut Vec<&Node>) {
     for node in nodes.drain(..) {
-        until_ready(watch, node, |name| CONTROL_PLANE.contains(&name)).await;
+        watch.until_ready(node, |name| CONTROL_PLANE.contains(&name)).await;
     }
-}
-
-/// Waits for those of the node's components that `matters` picks.
-pub(crate) async fn until_ready(watch: &Watch<'_>, node: &Node, matters: impl Fn(&str) -> bool) {
-    let name = &node.name;
-    let look = || async {
-        let state = watch.agents.call::<call::State>(name, &()).await;
-        let state =
-            state.map_err(|error| Stuck::on(format!("the agent on {name}"), &error).at(name))?;
-        let unready = state
-            .components
-            .iter()
-            .find(|(component, state)| matters(component) && !state.is_ready());
-        match unready {
-            _ if state.spec_digest.is_none() => {
-                Err(Stuck::new(format!("{name} to be configured")).at(name))
-            }
-            Some((component, _)) => Err(Stuck::new(format!("{component} on {name}")).at(name)),
-            None => Ok(()),
-        }
-    };
-    watch.waits.until(look).await;
 }

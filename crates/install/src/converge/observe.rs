@@ -8,12 +8,11 @@ use slipway_plan::{Cgroups, ComponentState, Facts, Health, Node, Observed, Plan,
 use slipway_platform::Platform;
 use tokio::time::{Instant, sleep};
 
+use super::{KubernetesApi, Wanted, present_nodes};
 use crate::agents::{Agents, each};
-use crate::installed::connect;
-use crate::prepare::Prepared;
+use crate::state::State;
 use crate::{Context, Failure, Stage, now};
 
-const LISTING_LIMIT: Duration = Duration::from_secs(10);
 /// How long etcd on a machine that has just started gets to show whether it runs.
 const ETCD_START_LIMIT: Duration = Duration::from_secs(30);
 const ETCD_LOOK_PERIOD: Duration = Duration::from_millis(300);
@@ -21,11 +20,13 @@ const ETCD_LOOK_PERIOD: Duration = Duration::from_millis(300);
 /// Machines that are not up are planned for as new.
 pub(crate) async fn observe_and_plan(
     context: &Context,
-    prepared: &Prepared,
+    platform: &dyn Platform,
+    api: Option<&impl KubernetesApi>,
+    Wanted { cluster, keys, .. }: &Wanted,
+    state: &State,
 ) -> Result<Plan, Failure> {
-    let Prepared { cluster, platform, state, keys, .. } = prepared;
     let up = cluster.nodes.iter().filter(|node| platform.is_up(&node.name));
-    let mut facts = facts_of(platform.as_ref(), up).await?;
+    let mut facts = facts_of(platform, up).await?;
     let deadline = Instant::now() + ETCD_START_LIMIT;
     while Instant::now() < deadline {
         let starting = members_starting(&facts, &state.etcd_members);
@@ -34,7 +35,7 @@ pub(crate) async fn observe_and_plan(
         }
         sleep(ETCD_LOOK_PERIOD).await;
         let nodes = cluster.nodes.iter().filter(|node| starting.contains(&node.name));
-        facts.extend(facts_of(platform.as_ref(), nodes).await?);
+        facts.extend(facts_of(platform, nodes).await?);
     }
     if facts.values().any(|facts| facts.cgroups == Cgroups::Unusable) {
         let summary =
@@ -45,14 +46,18 @@ pub(crate) async fn observe_and_plan(
     }
     let mut serving =
         facts.values().filter_map(|it| it.agent.as_ref()?.components.get("kube-apiserver"));
-    let unregistered = match serving.any(ComponentState::is_ready) {
-        true => unregistered(prepared).await.unwrap_or_default(),
-        false => BTreeSet::new(),
+    let registered = match api.filter(|_| serving.any(ComponentState::is_ready)) {
+        Some(api) => api.node_names().await,
+        None => None,
     };
+    let names = cluster.nodes.iter().map(|node| node.name.clone());
+    let unregistered =
+        names.filter(|name| registered.as_ref().is_some_and(|it| !it.contains(name))).collect();
     let observed =
         Observed { facts, etcd_members: state.etcd_members.clone(), unregistered, now: now() };
     let mut plan = plan(cluster, keys, &observed).map_err(Failure::at(Stage::Check))?;
-    plan.workers.retain(|(node, ..)| !is_absent(platform.as_ref(), node));
+    let present = present_nodes(platform, &cluster.nodes);
+    plan.workers.retain(|(node, ..)| present.contains(node));
     Ok(plan)
 }
 
@@ -85,17 +90,4 @@ fn members_starting(facts: &BTreeMap<String, Facts>, members: &BTreeSet<String>)
             })
     };
     with_data.filter(|(_, facts)| !is_decided(facts)).map(|(name, _)| name.clone()).collect()
-}
-
-/// `None` if the API does not answer.
-async fn unregistered(prepared: &Prepared) -> Option<BTreeSet<String>> {
-    let Prepared { cluster, platform, state, keys, .. } = prepared;
-    let (_, client) = connect(platform.as_ref(), state, keys, Duration::ZERO).await.ok()?;
-    let known = tokio::time::timeout(LISTING_LIMIT, client.nodes()).await.ok()?.ok()?;
-    let names = cluster.nodes.iter().map(|it| it.name.clone());
-    Some(names.filter(|name| known.iter().all(|it| it.name != *name)).collect())
-}
-
-pub(crate) fn is_absent(platform: &dyn Platform, node: &Node) -> bool {
-    platform.absent().iter().any(|it| it.subject.as_ref() == Some(&node.name))
 }

@@ -1,8 +1,9 @@
 //! Growing etcd. Each step looks at the members first, so any of them can be cut short and redone.
 
-use slipway_plan::{EtcdMember, EtcdRequest, FirstStart, Node, call, peer_url};
+use slipway_plan::{EtcdMember, EtcdRequest, FirstStart, Joiner, Node, call, peer_url};
 
-use crate::watch::{Stuck, Watch};
+use crate::waiting::Stuck;
+use crate::watch::Watch;
 
 /// Asks each voter in turn until one can do it.
 async fn ask(
@@ -31,14 +32,14 @@ pub(crate) async fn add_learner(
     watch: &Watch<'_>,
     voters: &[String],
     node: &Node,
-    has_data: bool,
+    joiner: Joiner,
 ) -> Option<FirstStart> {
     let (url, what) = (peer_url(node), format!("etcd to take {} as a learner", node.name));
     let attempt = || async {
         let members = ask(watch, voters, &what, EtcdRequest::List).await?;
         if let Some(own) = members.iter().find(|member| member.peer_url == url) {
             // A member gets its name once it has started and caught up.
-            if has_data && !own.name.is_empty() {
+            if joiner == Joiner::Interrupted && !own.name.is_empty() {
                 return Ok(None);
             }
             // One that may have forgotten what it acknowledged must come back under a new id.

@@ -1,0 +1,77 @@
+//! The one loop that changes a cluster: observe, plan, apply, prove.
+//!
+//! A command says what it wants, and this brings the nodes there from whatever state they are in. So
+//! a run that is killed at any moment is finished by running it again.
+
+mod api;
+mod apply;
+pub(crate) mod etcd;
+#[cfg(test)]
+mod fake;
+mod observe;
+#[cfg(test)]
+mod tests;
+
+use slipway_plan::{Cluster, Keys, Node, Role};
+use slipway_platform::Platform;
+
+pub(crate) use self::api::KubernetesApi;
+pub(crate) use self::observe::observe_and_plan;
+use crate::hosts::memory;
+use crate::manifests::Manifests;
+use crate::proof::Networking;
+use crate::state::State;
+use crate::watch::{Watch, down};
+use crate::{Failure, Stage, kubeconfig};
+
+/// What the cluster should be.
+pub(crate) struct Wanted {
+    pub(crate) cluster: Cluster,
+    pub(crate) keys: Keys,
+    pub(crate) manifests: Manifests,
+}
+
+/// `watch` holds the machines and the deadline. `state` is written to the directory as it changes.
+pub(crate) async fn converge(
+    watch: &Watch<'_>,
+    api: &impl KubernetesApi,
+    wanted: &Wanted,
+    state: &mut State,
+) -> Result<Networking, Failure> {
+    let (context, platform) = (watch.context, watch.agents.0);
+    refuse_without_masters(platform, &wanted.cluster.nodes)?;
+    if !state.etcd_members.is_empty() {
+        // Other copies of the directory are outdated from the first change on, even if this run fails.
+        memory::share(context, watch.agents, state).await?;
+    }
+    let plan = observe_and_plan(context, platform, Some(api), wanted, state).await?;
+    kubeconfig::refresh(context, state, &wanted.keys, platform)?;
+
+    context.events.phase("bootstrap", "Starting the control plane");
+    let bootstrap = async {
+        tokio::try_join!(
+            apply::apply(watch, &plan, state),
+            api.apply_add_ons(watch, &wanted.manifests)
+        )?;
+        api.until_ready(watch).await
+    };
+    watch.over(Stage::Bootstrap, bootstrap).await?;
+    memory::share(context, watch.agents, state).await?;
+
+    context.events.phase("verify", "Waiting for nodes, DNS and the pod network");
+    watch.over(Stage::Incomplete, api.apply_and_prove(watch, wanted)).await
+}
+
+/// A master that cannot be observed would be planned for as empty, and lose its place in etcd.
+fn refuse_without_masters(platform: &dyn Platform, nodes: &[Node]) -> Result<(), Failure> {
+    let masters = nodes.iter().filter(|node| node.role == Role::Master);
+    let failures = masters.filter_map(|node| down(platform, &node.name));
+    Failure::if_any(Stage::Infrastructure, failures.collect())
+}
+
+/// The nodes that take part in a run: all but those that the platform has given up on.
+pub(crate) fn present_nodes(platform: &dyn Platform, nodes: &[Node]) -> Vec<Node> {
+    let absent = platform.absent();
+    let is_absent = |node: &Node| absent.iter().any(|it| it.subject.as_ref() == Some(&node.name));
+    nodes.iter().filter(|node| !is_absent(node)).cloned().collect()
+}
