@@ -20,14 +20,6 @@ const SIZE_LIMIT: u64 = 8 << 20;
 /// The copy that names another master, in the private folder.
 const FAILOVER_FILE: &str = "failover-kubeconfig";
 
-/// Writes it anew, with a fresh certificate.
-pub fn create_kubeconfig(context: &Context) -> Result<PathBuf, Failure> {
-    let installed = Installed::open(context)?;
-    let _lock = context.dir.lock()?;
-    write(context, &installed.state, &installed.keys, installed.platform.as_ref())?;
-    Ok(context.dir.kubeconfig())
-}
-
 /// The path of `auth/kubeconfig`, or, while the API does not answer at the address in that file, of a
 /// copy that names a master that does.
 pub async fn working_kubeconfig(context: &Context) -> Result<PathBuf, Failure> {

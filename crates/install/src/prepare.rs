@@ -10,12 +10,12 @@ use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
 use slipway_release::{Contents, PodImage, host_architecture};
-use slipway_state::write_new;
+use slipway_state::{DirLock, write_new};
 
 use crate::checks::{judge, report, skip};
-use crate::cloud::{self, Commission};
+use crate::cloud::provision::{self, Provisioner};
 use crate::converge::Wanted;
-use crate::hosts::{check, memory};
+use crate::hosts::{check, directory_copy};
 use crate::manifests::Manifests;
 use crate::preflight;
 use crate::release::{self, Resolved};
@@ -28,11 +28,26 @@ pub(crate) struct Prepared {
     pub(crate) platform: Box<dyn Platform>,
     pub(crate) state: State,
     /// Where the machines are still to be created.
-    pub(crate) commission: Option<Commission>,
+    pub(crate) provisioner: Option<Provisioner>,
     release: Resolved,
     /// What the directory held, if it held a cluster.
     earlier: Option<State>,
     has_config: bool,
+}
+
+/// A directory is created only once there is something to put in it.
+pub(crate) async fn prepare_locked(context: &Context) -> Result<(Prepared, DirLock), Failure> {
+    let lock = context.dir.root().exists().then(|| context.dir.lock()).transpose()?;
+    let prepared = prepare(context).await?;
+    match lock {
+        Some(lock) => Ok((prepared, lock)),
+        None => {
+            // Another run may have made the directory meanwhile, so it is read again under the lock.
+            let lock = context.dir.lock()?;
+            let raced = context.dir.private().exists();
+            Ok((if raced { prepare(context).await? } else { prepared }, lock))
+        }
+    }
 }
 
 /// Writes nothing outside the cache.
@@ -70,7 +85,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
     };
     let keys =
         if earlier.is_some() { state::read_keys(&context.dir)? } else { state::generate_keys()? };
-    let (intent, mut commission) = (document.intent(Target::Kubernetes), None);
+    let (intent, mut provisioner) = (document.intent(Target::Kubernetes), None);
     let is_cloud = matches!(intent.site, Site::Aws(_) | Site::VSphere(..));
     let (platform, release): (Box<dyn Platform>, _) = match &config.platform {
         slipway_config::Platform::Local(settings) => {
@@ -94,7 +109,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
                 Hosts::configured(&context.dir, &context.ssh, &config, &existing.hosts)?;
             hosts.connect().await;
             if let Some(earlier) = &earlier {
-                memory::refuse_outdated(context, &hosts, earlier).await?;
+                directory_copy::refuse_outdated(context, &hosts, earlier).await?;
             }
             judge(context, check::of_logins(&hosts, &config))?;
             context.events.phase("release", "Getting the release");
@@ -105,7 +120,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
         _ if is_cloud => {
             let default =
                 Cloud::recorded_architecture(&context.dir)?.unwrap_or(checked.default_architecture);
-            let architectures = cloud::architectures(&config, &default);
+            let architectures = provision::architectures(&config, &default);
             context.events.phase("release", "Getting the release");
             let release = request.resolve(context, recorded, &architectures.clone().into()).await?;
             let cloud = Cloud::configured(
@@ -117,7 +132,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
             )
             .await?;
             let architectures = architectures.map(|it| (it.clone(), release.boot_images(&it)));
-            commission = Some(Commission { cloud, intent: intent.clone(), architectures });
+            provisioner = Some(Provisioner { cloud, intent: intent.clone(), architectures });
             (Box::new(Hosts::configured(&context.dir, &context.ssh, &config, &[])?), release)
         }
         _ => return Err(unsupported_platform()),
@@ -130,7 +145,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
         assign_pod_subnets(&state.nodes, &platform.machines(), &config.networking.cluster_networks);
     state.set_nodes(nodes.map_err(Failure::at(Stage::Config))?);
     state.certificate_lifetime_seconds = config.kubernetes.certificate_lifetime.as_secs();
-    let (virtual_addresses, api_fronts) = cloud::api_addresses(&intent);
+    let (virtual_addresses, api_fronts) = provision::api_addresses(&intent);
     let cluster = Cluster {
         virtual_addresses,
         api_fronts,
@@ -151,7 +166,7 @@ pub(crate) async fn prepare(context: &Context) -> Result<Prepared, Failure> {
         wanted: Wanted { cluster, keys, manifests },
         platform,
         state,
-        commission,
+        provisioner,
         release,
         earlier,
         has_config,
@@ -186,7 +201,7 @@ impl Prepared {
     ) -> Result<(), Failure> {
         let config = &self.wanted.cluster.config;
         hosts.connect().await;
-        memory::refuse_outdated(context, &hosts, &self.state).await?;
+        directory_copy::refuse_outdated(context, &hosts, &self.state).await?;
         let is_bearable = |it: &Finding| {
             it.subject.as_ref().is_some_and(|name| name.starts_with("worker-"))
                 && !hosts.is_up(it.subject.as_deref().unwrap_or_default())

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use slipway_config::{Document, Target};
 use slipway_finding::Finding;
-use slipway_openshift::{Pinned, Workshop};
+use slipway_openshift::{InstallerDir, Pinned};
 use slipway_preflight::Wanted;
 use slipway_registry::{Layout, Location, Reference, oci};
 use slipway_release::Named;
@@ -51,20 +51,20 @@ impl Request {
         config: Option<&Document>,
         recorded: Option<&RecordedRelease>,
     ) -> Result<Option<Self>, Failure> {
-        let workshop = Workshop::of(dir);
+        let installer_dir = InstallerDir::of(dir);
         let asked = Self::asked_for(naming, dir, config).await?;
         let ours = recorded.map(|recorded| recorded.request.as_str());
         let is_ours = config.is_some_and(Document::uses_slipway_platform)
-            && !workshop.record()?.is_committed();
+            && !installer_dir.record()?.is_committed();
         match (asked, ours.or(is_ours.then_some("kubernetes"))) {
             (Some(asked), _) => {
-                match workshop.record()?.release.filter(|pinned| asked.describes(pinned)) {
+                match installer_dir.record()?.release.filter(|pinned| asked.describes(pinned)) {
                     Some(pinned) => Self::of_record(&pinned).map(Some),
                     None => Ok(Some(asked)),
                 }
             }
             (None, Some(text)) => Self::parse(text, dir.root()).map(Some),
-            (None, None) => Self::of_openshift_directory(&workshop).await,
+            (None, None) => Self::of_openshift_directory(&installer_dir).await,
         }
     }
 
@@ -92,9 +92,9 @@ impl Request {
 
     /// What slipway or the stock installer recorded, else that of the installer on `PATH`.
     pub(crate) async fn of_openshift_directory(
-        workshop: &Workshop,
+        installer_dir: &InstallerDir,
     ) -> Result<Option<Self>, Failure> {
-        if let Some(pinned) = workshop.record()?.release {
+        if let Some(pinned) = installer_dir.record()?.release {
             return Self::of_record(&pinned).map(Some);
         }
         // The user did not point at this one, so its failure is as if it were not there.
@@ -102,7 +102,7 @@ impl Request {
             Some(program) => Self::pinned_in(&program).await.ok(),
             None => None,
         };
-        match workshop
+        match installer_dir
             .stock_release()
             .filter(|image| on_path.as_ref().is_none_or(|it| it.text != *image))
         {
@@ -256,7 +256,7 @@ pub(crate) fn not_chosen() -> Failure {
 }
 
 pub(crate) fn refuse_openshift_directory(dir: &ClusterDir) -> Result<(), Failure> {
-    if !dir.holds_openshift_state() && !Workshop::of(dir).record()?.is_committed() {
+    if !dir.holds_openshift_state() && !InstallerDir::of(dir).record()?.is_committed() {
         return Ok(());
     }
     let summary =

@@ -31,7 +31,7 @@ pub(crate) struct State {
     pub(crate) nodes: Vec<Node>,
     /// How often the nodes have changed, which tells the older of two copies.
     generation: u64,
-    /// The nodes that are voting members. Once one is, etcd is never founded again.
+    /// The nodes that are voting members. Once one is, etcd is never bootstrapped again.
     pub(crate) etcd_members: BTreeSet<String>,
 }
 

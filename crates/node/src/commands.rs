@@ -58,10 +58,10 @@ async fn serve(name: CallName) -> Result<String, Error> {
         CallName::Receive => host::receive(&first_line::<call::Receive>()?).map(|()| "null".into()),
         CallName::InstallNode => {
             let part = request::<call::InstallNode>()?;
-            host::enlist(&part).await.and_then(answer::<call::InstallNode>)
+            host::install(&part).await.and_then(answer::<call::InstallNode>)
         }
         CallName::RemoveNode => {
-            answer::<call::RemoveNode>(host::dismiss(&request::<call::RemoveNode>()?).await?)
+            answer::<call::RemoveNode>(host::remove(&request::<call::RemoveNode>()?).await?)
         }
         CallName::StoreDirectory => {
             let copy = request::<call::StoreDirectory>()?;

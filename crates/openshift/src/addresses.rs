@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use slipway_state::read_limited;
 
-use crate::Workshop;
+use crate::InstallerDir;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -16,7 +16,7 @@ pub struct Addresses {
     pub masters: Vec<String>,
 }
 
-impl Workshop {
+impl InstallerDir {
     /// From Terraform's outputs, or from Cluster API's machines, which replaced those in 4.16.
     pub fn addresses(&self) -> Addresses {
         let mut found = Addresses::default();

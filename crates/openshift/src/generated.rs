@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use slipway_state::read_limited;
 
-use crate::workshop::{KUBECONFIG, MAX_FILE_BYTES, STATE, json_in};
+use crate::installer_dir::{KUBECONFIG, MAX_FILE_BYTES, STATE, json_in};
 
 /// Those of `names` that `folder` holds as the installer wrote them, by its state file there.
 pub(crate) fn unedited(folder: &Path, mut names: BTreeSet<String>) -> BTreeSet<String> {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use slipway_state::{Error, read_limited};
 
+use crate::installer_dir::{KUBECONFIG, MANIFESTS_MARKER, MAX_FILE_BYTES};
 use crate::record::Files;
 use crate::sync::{Folders, copy, fingerprint, list};
-use crate::workshop::{KUBECONFIG, MANIFESTS_MARKER, MAX_FILE_BYTES};
 
 /// The folder, in the cluster directory, for files that the next cluster must not take up.
 const SAVED: &str = "saved-files";

@@ -16,9 +16,9 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, interval};
 
+use crate::installer_dir::METADATA;
 use crate::log::{Level, Line, Log};
-use crate::workshop::METADATA;
-use crate::{Infrastructure, Workshop, progress, sync};
+use crate::{Infrastructure, InstallerDir, progress, sync};
 
 const RELEASE_OVERRIDE: &str = "OPENSHIFT_INSTALL_RELEASE_IMAGE_OVERRIDE";
 const ASKING: [Signal; 3] = [Signal::INT, Signal::TERM, Signal::HUP];
@@ -78,7 +78,7 @@ pub struct Ended {
 /// All that is followed during a run.
 struct Watch<'a> {
     run: Run<'a>,
-    workshop: &'a Workshop,
+    installer_dir: &'a InstallerDir,
     log: Log,
     makes_infrastructure: bool,
     /// What the lines so far have shown.
@@ -89,14 +89,14 @@ struct Watch<'a> {
     deadline: Option<Instant>,
 }
 
-impl Workshop {
+impl InstallerDir {
     /// Syncs before and after, however the run ends.
     pub async fn run(&self, run: Run<'_>) -> Result<Ended, Error> {
         self.sync()?;
         let makes_infrastructure = run.words == ["create", "cluster"];
         let mut watch = Watch {
             run,
-            workshop: self,
+            installer_dir: self,
             log: Log::open(&self.inner, self.dir.root(), run.redactor.clone()),
             makes_infrastructure,
             reached: Infrastructure::None,
@@ -126,7 +126,7 @@ impl Watch<'_> {
         command
             .args(self.run.words)
             .arg("--dir")
-            .arg(&self.workshop.inner)
+            .arg(&self.installer_dir.inner)
             .args(["--log-level", "debug"]);
         command
             .env_remove(RELEASE_OVERRIDE)
@@ -264,17 +264,17 @@ impl Watch<'_> {
         if reached >= Infrastructure::Ready {
             self.deadline = self.deadline.or(self.run.patience.map(|it| Instant::now() + it));
         }
-        let noted = self.workshop.update(|record| {
+        let noted = self.installer_dir.update(|record| {
             record.infrastructure = record.infrastructure.max(reached);
             Ok(())
         });
-        let _ = noted.and_then(|()| self.workshop.sync());
+        let _ = noted.and_then(|()| self.installer_dir.sync());
     }
 
     /// From the moment that it exists, the directory is enough to destroy the cluster.
     fn hand_out_metadata(&mut self) {
-        let now = sync::fingerprint(&self.workshop.inner.join(METADATA)).ok().flatten();
-        if self.makes_infrastructure && now != self.metadata && self.workshop.sync().is_ok() {
+        let now = sync::fingerprint(&self.installer_dir.inner.join(METADATA)).ok().flatten();
+        if self.makes_infrastructure && now != self.metadata && self.installer_dir.sync().is_ok() {
             self.metadata = now;
         }
     }

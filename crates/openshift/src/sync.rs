@@ -13,8 +13,8 @@ use slipway_registry::Hashing;
 use slipway_state::{Error, create_private_dir};
 
 use crate::generated::unedited;
+use crate::installer_dir::{CONFIG, METADATA, STATE};
 use crate::record::Files;
-use crate::workshop::{CONFIG, METADATA, STATE};
 
 /// The folders that the installer reads. The directory may hold much else, which is left alone.
 const INPUT_FOLDERS: [&str; 10] = [

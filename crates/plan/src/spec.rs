@@ -202,7 +202,7 @@ pub struct FirstStart {
 }
 
 impl FirstStart {
-    pub fn founding_etcd(node: &Node, cluster_token: &str) -> Self {
+    pub fn bootstrapping_etcd(node: &Node, cluster_token: &str) -> Self {
         let mut start = Self::etcd("new", format!("{}={}", node.name, peer_url(node)));
         start.env.insert("ETCD_INITIAL_CLUSTER_TOKEN".to_owned(), cluster_token.to_owned());
         start

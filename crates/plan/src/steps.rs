@@ -17,7 +17,7 @@ use crate::{
 pub struct Observed {
     /// By node name.
     pub facts: BTreeMap<String, Facts>,
-    /// The nodes recorded as voting members. Empty until etcd is founded.
+    /// The nodes recorded as voting members. Empty until etcd is bootstrapped.
     pub etcd_members: BTreeSet<String>,
     /// The nodes that the API lacks. Empty if it does not answer.
     pub unregistered: BTreeSet<String>,
@@ -29,7 +29,7 @@ pub enum Step {
     /// Send the node its spec. One that is `in_service` has something to lose by it.
     Configure { reason: &'static str, in_service: bool },
     /// Send the spec, and start etcd as a new cluster. Happens once in a cluster's life.
-    FoundEtcd,
+    BootstrapEtcd,
     /// Send the spec, and bring the node into etcd: as a learner first, then as a voter.
     JoinEtcd(Joiner),
 }
@@ -50,7 +50,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Configure { reason, .. } => write!(f, "configure ({reason})"),
-            Self::FoundEtcd => f.write_str("configure, and found etcd"),
+            Self::BootstrapEtcd => f.write_str("configure, and start a new etcd cluster"),
             Self::JoinEtcd(Joiner::New | Joiner::Interrupted) => {
                 f.write_str("configure, and join etcd")
             }
@@ -76,7 +76,7 @@ pub fn plan(cluster: &Cluster, keys: &Keys, observed: &Observed) -> Result<Plan,
     let new_machine =
         Facts::of_new_machine(cluster.architectures.first().map_or("", String::as_str));
     let facts_of = |node: &Node| observed.facts.get(&node.name).unwrap_or(&new_machine);
-    let founder = founder(cluster, observed, |node| facts_of(node).has_etcd_data)?;
+    let first_member = first_member(cluster, observed, |node| facts_of(node).has_etcd_data)?;
 
     let mut plan = Plan::default();
     for node in &cluster.nodes {
@@ -97,8 +97,8 @@ pub fn plan(cluster: &Cluster, keys: &Keys, observed: &Observed) -> Result<Plan,
             credentials.push(FileSpec::new(paths::KUBELET_REISSUED, observed.now.to_string()));
             reason = reason.or(Some("Kubernetes has no such Node"));
         }
-        let step = if founder == Some(node) {
-            Some(Step::FoundEtcd)
+        let step = if first_member == Some(node) {
+            Some(Step::BootstrapEtcd)
         } else if let Some(joiner) = joiner(node, facts, observed) {
             Some(Step::JoinEtcd(joiner))
         } else {
@@ -119,7 +119,7 @@ pub fn plan(cluster: &Cluster, keys: &Keys, observed: &Observed) -> Result<Plan,
     // short leads, as etcd takes one learner. New members come once a lone one's tuning is undone.
     let is_ready = |node: &Node| facts_of(node).agent.as_ref().is_some_and(AgentState::is_ready);
     let rank = |node: &Node, step: &Step| match step {
-        Step::FoundEtcd | Step::Configure { in_service: false, .. } => 0,
+        Step::BootstrapEtcd | Step::Configure { in_service: false, .. } => 0,
         Step::JoinEtcd(Joiner::Interrupted) => 1,
         Step::JoinEtcd(Joiner::Wiped | Joiner::Damaged) => 2,
         Step::Configure { .. } if !is_ready(node) => 3,
@@ -153,8 +153,8 @@ fn joiner(node: &Node, facts: &Facts, observed: &Observed) -> Option<Joiner> {
     }
 }
 
-/// The node that founds etcd, if that is still to happen.
-fn founder<'a>(
+/// The node that starts etcd as a new cluster, if that is still to happen.
+fn first_member<'a>(
     cluster: &'a Cluster,
     observed: &Observed,
     has_data: impl Fn(&Node) -> bool,

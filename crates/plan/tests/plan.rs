@@ -116,7 +116,7 @@ fn a_new_cluster_founds_etcd_on_one_master_and_an_installed_one_needs_nothing() 
     assert_eq!(
         World::new(cluster(&names, "")).steps(),
         [
-            "m0: configure, and found etcd",
+            "m0: configure, and start a new etcd cluster",
             "m1: configure, and join etcd",
             "m2: configure, and join etcd",
             "w0: configure (it is new)"

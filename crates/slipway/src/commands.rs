@@ -56,7 +56,7 @@ pub(crate) async fn run(
                     .map(|()| None);
             }
             let context = context()?;
-            install::with_way_in(
+            install::with_bootstrap_machine(
                 &context,
                 install::wait_for(&context, milestone, wait.for_kubernetes()),
             )

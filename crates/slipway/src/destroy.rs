@@ -29,7 +29,11 @@ pub(crate) async fn run(
                 ))?;
             }
             install::refuse_outdated_by_tag(context).await?;
-            install::with_way_in(context, install::destroy_node(context, name, *timeout)).await?;
+            install::with_bootstrap_machine(
+                context,
+                install::destroy_node(context, name, *timeout),
+            )
+            .await?;
             let next = match cloud {
                 Some(_) => {
                     "Run `slipway create cluster` to replace it, or with fewer replicas to tell the other nodes."

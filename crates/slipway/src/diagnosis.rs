@@ -112,7 +112,8 @@ pub(crate) async fn gather(args: &Gather, cli: &Cli, output: &Output) -> Result<
         }
         None => {
             let context = context(cli, output)?;
-            let gathered = install::with_way_in(&context, install::gather(&context)).await?;
+            let gathered =
+                install::with_bootstrap_machine(&context, install::gather(&context)).await?;
             (
                 gathered.bundle,
                 gathered.missing,

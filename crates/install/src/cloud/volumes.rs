@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use slipway_cluster::Client;
 use slipway_finding::error_chain;
-use slipway_openshift::Workshop;
+use slipway_openshift::InstallerDir;
 use slipway_platform::cloud::{Cloud, KeptVolume, PersistentVolume, PersistentVolumes};
 
 use crate::installed::{Installed, connect};
@@ -25,7 +25,7 @@ pub(crate) async fn persistent_volumes(context: &Context) -> Option<PersistentVo
 /// For an OpenShift cluster on AWS, puts the volumes that must stay out of its installer's reach.
 pub async fn keep_openshift_volumes(context: &Context) -> Result<Vec<KeptVolume>, Failure> {
     let Context { dir, events, .. } = context;
-    let metadata = Workshop::of(dir).metadata();
+    let metadata = InstallerDir::of(dir).metadata();
     let Some(cloud) = Cloud::of_openshift_on_aws(dir, &metadata, events).await? else {
         return Ok(Vec::new());
     };

@@ -66,8 +66,8 @@ async fn control_plane(watch: &Watch<'_>, plan: &Plan, state: &mut State) -> Res
                 deliver(watch, node, delivery, None).await?;
                 watch.until_ready(node, |_| true).await;
             }
-            Step::FoundEtcd => {
-                let start = FirstStart::founding_etcd(node, &state.identity.infra_id);
+            Step::BootstrapEtcd => {
+                let start = FirstStart::bootstrapping_etcd(node, &state.identity.infra_id);
                 deliver(watch, node, delivery, Some(start)).await?;
                 etcd::members(watch, std::slice::from_ref(&node.name)).await;
                 state.etcd_members.insert(node.name.clone());

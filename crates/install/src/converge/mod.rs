@@ -17,7 +17,7 @@ use slipway_platform::Platform;
 
 pub(crate) use self::api::KubernetesApi;
 pub(crate) use self::observe::observe_and_plan;
-use crate::hosts::memory;
+use crate::hosts::directory_copy;
 use crate::manifests::Manifests;
 use crate::proof::Networking;
 use crate::state::State;
@@ -42,7 +42,7 @@ pub(crate) async fn converge(
     refuse_without_masters(platform, &wanted.cluster.nodes)?;
     if !state.etcd_members.is_empty() {
         // Other copies of the directory are outdated from the first change on, even if this run fails.
-        memory::share(context, watch.agents, state).await?;
+        directory_copy::share(context, watch.agents, state).await?;
     }
     let plan = observe_and_plan(context, platform, Some(api), wanted, state).await?;
     kubeconfig::refresh(context, state, &wanted.keys, platform)?;
@@ -56,7 +56,7 @@ pub(crate) async fn converge(
         api.until_ready(watch).await
     };
     watch.over(Stage::Bootstrap, bootstrap).await?;
-    memory::share(context, watch.agents, state).await?;
+    directory_copy::share(context, watch.agents, state).await?;
 
     context.events.phase("verify", "Waiting for nodes, DNS and the pod network");
     watch.over(Stage::Incomplete, api.apply_and_prove(watch, wanted)).await

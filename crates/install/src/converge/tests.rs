@@ -212,7 +212,8 @@ fn a_copy_of_the_directory_is_outdated_once_another_has_begun_a_change() {
     on_a_paused_clock(async {
         let mut lab = Lab::installed(3, 1).await;
         let (_, copy) = lab.prepare();
-        let check = async |lab: &Lab| memory::refuse_outdated(&lab.context, &lab.fake, &copy).await;
+        let check =
+            async |lab: &Lab| directory_copy::refuse_outdated(&lab.context, &lab.fake, &copy).await;
         check(&lab).await.unwrap();
 
         lab.workers = 2;

@@ -9,7 +9,7 @@ use futures_util::future::{join_all, select_ok};
 use slipway_cluster::Client;
 use slipway_diagnose::{Bundle, Spool};
 use slipway_finding::Redactor;
-use slipway_openshift::Workshop;
+use slipway_openshift::InstallerDir;
 use slipway_platform::ssh::{Connection, SshError, Target};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
@@ -29,8 +29,8 @@ pub(crate) struct Machines {
 
 impl Machines {
     /// Those that the user named, or else those that the installer made.
-    pub(crate) fn of(context: &Context, workshop: &Workshop) -> Self {
-        let (named, made) = (&context.inquiry, workshop.addresses());
+    pub(crate) fn of(context: &Context, installer_dir: &InstallerDir) -> Self {
+        let (named, made) = (&context.inquiry, installer_dir.addresses());
         let masters = if named.masters.is_empty() { made.masters } else { named.masters.clone() };
         Self { bootstrap: named.bootstrap.clone().or(made.bootstrap), masters }
     }
@@ -53,10 +53,10 @@ pub(crate) async fn log_in(
 
 pub(super) async fn collect(
     context: &Context,
-    workshop: &Workshop,
+    installer_dir: &InstallerDir,
     secrets: &Redactor,
 ) -> Result<Bundle, Failure> {
-    let Machines { bootstrap, masters } = Machines::of(context, workshop);
+    let Machines { bootstrap, masters } = Machines::of(context, installer_dir);
     let login = async {
         let address =
             bootstrap.as_deref().ok_or("its address is not known; pass --bootstrap".to_owned())?;

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use slipway_config::{Document, FILE_NAME, Target};
 use slipway_diagnose::{Analysis, Analyzer, Bundle, Catalog, Spool};
 use slipway_finding::{Finding, Redactor, Status};
-use slipway_openshift::{LOG_FILE, Workshop};
+use slipway_openshift::{InstallerDir, LOG_FILE};
 use slipway_state::ClusterDir;
 
 pub(crate) use self::live::Live;
@@ -91,7 +91,7 @@ async fn collect(context: &Context, log_start: u64) -> Result<Bundle, Failure> {
     if State::path(dir).exists() {
         return nodes::collect(dir, &Installed::connected(context).await?, &secrets).await;
     }
-    let mut bundle = machines::collect(context, &Workshop::of(dir), &secrets).await?;
+    let mut bundle = machines::collect(context, &InstallerDir::of(dir), &secrets).await?;
     let log = installer_log(dir, log_start).unwrap_or_default();
     if !log.is_empty() {
         let mut spool = Spool::new(&secrets)?;

@@ -67,7 +67,7 @@ pub(crate) async fn examine(
     agent_for: impl Fn(&str) -> Option<PathBuf>,
 ) -> Examined {
     let were_up: Vec<_> = listed.iter().filter(|it| hosts.is_up(&it.name)).collect();
-    hosts.lend_agents(agent_for).await;
+    hosts.send_temporary_agents(agent_for).await;
     let (mut findings, mut strangers, mut chosen) = (Vec::new(), Vec::new(), BTreeMap::new());
     let parts: BTreeMap<_, _> = hosts.parts().map(|(name, part)| (name.to_owned(), part)).collect();
     let surveys = were_up.into_iter().map(async |host| {

@@ -16,7 +16,7 @@ use super::saved_manifests;
 use crate::manifests::Manifests;
 use crate::{Context, Failure};
 
-pub(super) const FILE: &str = "inputs.json";
+pub(crate) const FILE: &str = "inputs.json";
 const VERSION: u32 = 1;
 const MAX_CONFIG_BYTES: u64 = 8 << 20;
 
@@ -32,7 +32,7 @@ pub(crate) struct Inputs {
     pub(crate) files: Fingerprints,
     /// `recover` could not bring all of `manifests/` back, so the cluster may have edited add-ons
     /// that this directory lacks.
-    pub(super) lacks_manifests: bool,
+    pub(crate) lacks_manifests: bool,
 }
 
 impl Inputs {
@@ -41,11 +41,11 @@ impl Inputs {
         Ok(read_versioned(&dir.private().join(FILE), VERSION)?.unwrap_or_default())
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self, Error> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Error> {
         parse_versioned("the master's copy", text.as_bytes(), VERSION)
     }
 
-    pub(super) fn write(&self, dir: &ClusterDir) -> Result<(), Error> {
+    pub(crate) fn write(&self, dir: &ClusterDir) -> Result<(), Error> {
         let current = Self { version: VERSION, ..self.clone() };
         if Self::read(dir)? != current {
             write_versioned(&dir.private().join(FILE), &current)?;
@@ -67,7 +67,7 @@ impl Inputs {
 
     /// The files that another copy has changed since this one's last run, and that are not here as
     /// that copy left them.
-    pub(super) fn missed(&self, now: &Fingerprints, theirs: &Self) -> Vec<String> {
+    pub(crate) fn missed(&self, now: &Fingerprints, theirs: &Self) -> Vec<String> {
         if theirs.revision < self.revision {
             return Vec::new();
         }
@@ -80,7 +80,7 @@ impl Inputs {
     }
 
     /// What to record once the files are as `now`. `theirs` is the newest that a master has.
-    pub(super) fn next(&self, now: Fingerprints, theirs: Option<&Self>) -> Self {
+    pub(crate) fn next(&self, now: Fingerprints, theirs: Option<&Self>) -> Self {
         let newest = theirs.filter(|it| it.revision >= self.revision).unwrap_or(self);
         let revision = newest.revision.saturating_add(u64::from(newest.files != now));
         Self { revision, files: now, ..self.clone() }

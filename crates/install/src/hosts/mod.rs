@@ -1,10 +1,8 @@
-//! What only hosts that exist need: checking them, taking them out, and being remembered by them.
+//! What only clusters on hosts need, whether the hosts are the user's or a cloud's.
 
 pub(crate) mod check;
+pub(crate) mod directory_copy;
 pub(crate) mod first_boot;
 pub(crate) mod inputs;
-pub(crate) mod leave;
-pub(crate) mod memory;
-pub(crate) mod recover;
 pub(crate) mod remove;
-mod saved_manifests;
+pub(crate) mod saved_manifests;

@@ -16,7 +16,7 @@ pub fn hosts_of(context: &Context) -> Result<Vec<String>, Failure> {
 }
 
 /// The directory keeps the hosts that could not be cleaned, so that the next run tries those.
-pub(crate) async fn dismiss_all(context: &Context) -> Result<(), Failure> {
+pub(crate) async fn remove_all(context: &Context) -> Result<(), Failure> {
     let Some(mut hosts) = Hosts::recorded(&context.dir, &context.ssh)? else { return Ok(()) };
     let names = hosts_of(context)?;
     if names.is_empty() {
@@ -25,11 +25,11 @@ pub(crate) async fn dismiss_all(context: &Context) -> Result<(), Failure> {
     let authority = read_keys(&context.dir)?.cluster.fingerprint();
     hosts.connect().await;
     if let Ok(Some(state)) = State::read(&context.dir) {
-        super::memory::refuse_outdated_nodes(context, &hosts, &state).await?;
+        super::directory_copy::refuse_outdated_nodes(context, &hosts, &state).await?;
     }
     let outcomes = names
         .iter()
-        .map(async |name| (name, hosts.dismiss(name, &authority, &context.events).await));
+        .map(async |name| (name, hosts.remove_node(name, &authority, &context.events).await));
     let outcomes: Vec<_> = stream::iter(outcomes).buffered(AT_ONCE).collect().await;
     let mut failures = Vec::new();
     for (name, outcome) in outcomes {
@@ -51,7 +51,7 @@ pub(crate) async fn dismiss_all(context: &Context) -> Result<(), Failure> {
     Failure::if_any(Stage::Infrastructure, failures)
 }
 
-pub(super) fn left_behind(finding: Finding, name: &str) -> Finding {
+pub(crate) fn left_behind(finding: Finding, name: &str) -> Finding {
     Finding { status: Status::Warn, ..finding }.fix(format!(
         "{name} still has the cluster's files and keys. Wipe it before it is used again."
     ))

@@ -16,16 +16,16 @@ use crate::{Failure, Stage};
 
 /// For names and contents together. In base64, and with the other files, that stays below the 32 MiB
 /// that an agent takes.
-pub(super) const SIZE_LIMIT: u64 = 16 << 20;
+pub(crate) const SIZE_LIMIT: u64 = 16 << 20;
 
 /// Each file's content in base64, by its path below `manifests/`.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct SavedManifests(BTreeMap<String, String>);
+pub(crate) struct SavedManifests(BTreeMap<String, String>);
 
 impl SavedManifests {
     /// Also returns the names of the files that are left out. The files that `create cluster` applies
     /// get room first, and small ones before large ones.
-    pub(super) fn read(dir: &ClusterDir) -> Result<(Self, Vec<String>), Error> {
+    pub(crate) fn read(dir: &ClusterDir) -> Result<(Self, Vec<String>), Error> {
         let (mut saved, mut left_out, mut room) = (BTreeMap::new(), Vec::new(), SIZE_LIMIT);
         let mut files = list(dir)?;
         files.sort_by_key(|(name, size)| (!is_applied(name), *size));
@@ -45,7 +45,7 @@ impl SavedManifests {
 
     /// Writes the files that the directory lacks, and none if any name or content is not valid.
     /// Returns the names of the user's own files that differ from the copy's, which stay.
-    pub(super) fn restore(&self, dir: &ClusterDir) -> Result<Vec<String>, Failure> {
+    pub(crate) fn restore(&self, dir: &ClusterDir) -> Result<Vec<String>, Failure> {
         let decode = |(name, content): (&String, &String)| {
             let content = BASE64_STANDARD.decode(content).ok().filter(|_| is_safe(name));
             content.map(|it| (PathBuf::from(name), it)).ok_or_else(|| {
@@ -72,7 +72,7 @@ impl SavedManifests {
 }
 
 /// Of the files that the user has written or edited, and that `create cluster` applies.
-pub(super) fn fingerprints(dir: &ClusterDir) -> Result<Fingerprints, Error> {
+pub(crate) fn fingerprints(dir: &ClusterDir) -> Result<Fingerprints, Error> {
     let mut found = Fingerprints::new();
     for (name, _) in list(dir)?.into_iter().filter(|(name, _)| is_applied(name)) {
         let content = read_limited(&dir.manifests().join(&name), FILE_LIMIT)?;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::Serialize;
 use slipway_config::{Document, FILE_NAME, Portable, Target};
 use slipway_finding::{Finding, Status};
-use slipway_openshift::{Ended, Exit, Given, Infrastructure, Pinned, Record, Workshop};
+use slipway_openshift::{Ended, Exit, Given, Infrastructure, InstallerDir, Pinned, Record};
 use slipway_preflight::Wanted;
 use tokio::time::Instant;
 
-use super::later::{finish_killed_destroy, save_files_of_cleared_cluster};
+use super::destroy::{finish_killed_destroy, save_files_of_cleared_cluster};
 use super::manifests;
 use super::program::{Program, Source};
 use super::session::{Session, has_time};
@@ -56,7 +56,7 @@ pub async fn create(
     timeout: Option<Duration>,
     is_dry: bool,
 ) -> Result<Outcome, Failure> {
-    let (dir, workshop) = (&context.dir, Workshop::of(&context.dir));
+    let (dir, installer_dir) = (&context.dir, InstallerDir::of(&context.dir));
     let _lock = (dir.root().exists() && !is_dry).then(|| dir.lock()).transpose()?;
     if context.naming.release.is_some()
         && Request::named(&context.naming).await?.is_some_and(|it| it.wanted().is_none())
@@ -64,10 +64,10 @@ pub async fn create(
         crate::request::refuse_openshift_directory(dir)?;
     }
     if !is_dry {
-        finish_killed_destroy(context, &workshop)?;
-        workshop.recover()?;
+        finish_killed_destroy(context, &installer_dir)?;
+        installer_dir.recover()?;
     }
-    if let Some(name) = workshop.foreign_identity()? {
+    if let Some(name) = installer_dir.foreign_identity()? {
         let finding = Finding::fail(
             "state.foreign",
             format!(
@@ -79,7 +79,7 @@ pub async fn create(
         return Err(Failure::new(Stage::Other, finding.fix(fix)));
     }
     // A try that made nothing binds the next to neither its release nor its skipped checks.
-    let record = Some(workshop.record()?).filter(Record::is_committed).unwrap_or_default();
+    let record = Some(installer_dir.record()?).filter(Record::is_committed).unwrap_or_default();
     let skipped = record.skipped_checks.iter().chain(&context.skipped_checks).cloned().collect();
     let document = read_config(context, &record, words)?;
     let creation = Creation {
@@ -89,8 +89,8 @@ pub async fn create(
         skipped,
         document,
     };
-    let request = creation.request(&workshop).await?;
-    let config = creation.unchanged_config(&workshop, &request)?;
+    let request = creation.request(&installer_dir).await?;
+    let config = creation.unchanged_config(&installer_dir, &request)?;
     let reached = creation.record.infrastructure;
     if creation.makes_cluster && reached == Infrastructure::Partial {
         let finding = Finding::fail(
@@ -126,22 +126,22 @@ pub async fn create(
         None => Program::of(context, &pinned, is_fips).await?,
     };
     save_files_of_cleared_cluster(context)?;
-    workshop.begin(config.as_ref().map(|config| (&config.yaml, &config.meaning)))?;
-    workshop.update(|record| {
+    installer_dir.begin(config.as_ref().map(|config| (&config.yaml, &config.meaning)))?;
+    installer_dir.update(|record| {
         record.release = Some(pinned);
         record.skipped_checks.extend(creation.skipped);
         Ok(())
     })?;
 
     let attempt = Attempt::begin(context)?;
-    let session = Session::new(context, workshop.clone(), program);
+    let session = Session::new(context, installer_dir.clone(), program);
     context.events.phase(
         "assets",
         format!("Running openshift-install {} {}", outcome.version, words.join(" ")),
     );
     let ended = run_stages(context, &session, words, reached, timeout).await;
-    let ended =
-        ended.and_then(|ended| match workshop.has_state() || reached != Infrastructure::None {
+    let ended = ended.and_then(|ended| {
+        match installer_dir.has_state() || reached != Infrastructure::None {
             true => Ok(ended),
             false => {
                 let finding = Finding::fail(
@@ -155,13 +155,16 @@ pub async fn create(
                     .fold(finding, |it, line| it.evidence("openshift-install", None, line));
                 Err(Failure::new(Stage::Usage, finding.fix("Check the command's spelling.")))
             }
-        });
+        }
+    });
     outcome.console = match attempt.conclude(context, ended).await {
         Ok(ended) => ended.console,
-        Err(failure) => return Err(workshop.roll_back().map_or_else(Failure::from, |()| failure)),
+        Err(failure) => {
+            return Err(installer_dir.roll_back().map_or_else(Failure::from, |()| failure));
+        }
     };
-    workshop.commit()?;
-    outcome.infra_id = workshop.metadata()["infraID"].as_str().map(Into::into);
+    installer_dir.commit()?;
+    outcome.infra_id = installer_dir.metadata()["infraID"].as_str().map(Into::into);
     Ok(Outcome { kubeconfig: Some(dir.kubeconfig()).filter(|path| path.exists()), ..outcome })
 }
 
@@ -174,7 +177,7 @@ async fn run_stages(
 ) -> Result<Ended, Failure> {
     // The agent and image-based installers read their manifests whenever those were written.
     let unread = match words[0] == "create" && reached == Infrastructure::None {
-        true => session.workshop.unread_manifests()?,
+        true => session.installer_dir.unread_manifests()?,
         false => Vec::new(),
     };
     if !unread.is_empty() {
@@ -238,7 +241,7 @@ impl Creation<'_> {
     }
 
     /// The recorded release wins while the request still describes it, so `4.19` does not drift.
-    async fn request(&self, workshop: &Workshop) -> Result<Request, Failure> {
+    async fn request(&self, installer_dir: &InstallerDir) -> Result<Request, Failure> {
         let Context { naming, dir, .. } = self.context;
         let asked = Request::asked_for(naming, dir, self.document.as_ref()).await?;
         let request = match (asked, &self.record.release) {
@@ -257,7 +260,9 @@ impl Creation<'_> {
                 ));
             }
             (Some(asked), _) => asked,
-            (None, _) => Request::of_openshift_directory(workshop).await?.ok_or_else(not_chosen)?,
+            (None, _) => {
+                Request::of_openshift_directory(installer_dir).await?.ok_or_else(not_chosen)?
+            }
         };
         if request.wanted().is_none() {
             crate::request::refuse_openshift_directory(dir)?;
@@ -267,12 +272,13 @@ impl Creation<'_> {
 
     fn unchanged_config(
         &self,
-        workshop: &Workshop,
+        installer_dir: &InstallerDir,
         request: &Request,
     ) -> Result<Option<Portable>, Failure> {
         let Some(document) = &self.document else { return Ok(None) };
         let config = document.portable(request.target(Some(document)));
-        let given = config.as_ref().map(|config| workshop.compare(&config.meaning)).transpose()?;
+        let given =
+            config.as_ref().map(|config| installer_dir.compare(&config.meaning)).transpose()?;
         let changed = |summary| Finding::fail("config.changed", summary).subject(FILE_NAME);
         match given {
             Some(Given::Other) => {

@@ -20,10 +20,10 @@ pub(super) async fn generate_around(
     is_last_stage: bool,
 ) -> Result<Ended, Failure> {
     let ended = session.judge(&WORDS, session.run(&WORDS, None).await?)?;
-    let mut replaced = session.workshop.consumed()?;
+    let mut replaced = session.installer_dir.consumed()?;
     replaced.retain(|name| own.contains(name));
     if !own.iter().any(|name| name == MANIFESTS_MARKER) {
-        session.workshop.give_back(&replaced)?;
+        session.installer_dir.give_back(&replaced)?;
         return Ok(ended);
     }
     // A whole generated set holds an earlier cluster's identity and certificates, so the new files
@@ -37,7 +37,7 @@ pub(super) async fn generate_around(
             "Run `slipway create manifests`, repeat your edits, and then run this command again.";
         return Err(Failure::new(Stage::Other, Finding::fail("state.foreign", summary).fix(fix)));
     }
-    if let Some(folder) = session.workshop.retire_manifests(own, &replaced)? {
+    if let Some(folder) = session.installer_dir.retire_manifests(own, &replaced)? {
         let summary = format!(
             "the directory held an earlier cluster's manifests, so the installer replaced {names}"
         );

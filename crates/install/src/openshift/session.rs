@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use slipway_config::{Document, FILE_NAME, Portable, Target};
 use slipway_finding::{Finding, Redactor};
-use slipway_openshift::{Ended, Exit, Infrastructure, Run, Workshop};
+use slipway_openshift::{Ended, Exit, Infrastructure, InstallerDir, Run};
 use tokio::time::{Instant, sleep};
 
-use super::lookout::Lookout;
+use super::monitor::Monitor;
 use super::program::Program;
 use crate::diagnosis::secrets_in;
 use crate::{Context, Failure, Milestone, Stage};
@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Session<'a> {
     context: &'a Context,
-    pub(super) workshop: Workshop,
+    pub(super) installer_dir: InstallerDir,
     program: Program,
     redactor: Redactor,
     said: RefCell<BTreeSet<String>>,
@@ -34,10 +34,10 @@ pub(super) fn config_in(context: &Context) -> Option<Portable> {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(context: &'a Context, workshop: Workshop, program: Program) -> Self {
+    pub(super) fn new(context: &'a Context, installer_dir: InstallerDir, program: Program) -> Self {
         let (redactor, said, fatal) =
             (secrets_in(&context.dir), RefCell::default(), RefCell::default());
-        Self { context, workshop, program, redactor, said, fatal }
+        Self { context, installer_dir, program, redactor, said, fatal }
     }
 
     pub(super) async fn run(
@@ -45,7 +45,7 @@ impl<'a> Session<'a> {
         words: &[&str],
         patience: Option<Duration>,
     ) -> Result<Ended, Failure> {
-        let Self { context, workshop, program, redactor, said, fatal } = self;
+        let Self { context, installer_dir, program, redactor, said, fatal } = self;
         let (release_override, is_in_vain) =
             (program.release_override.as_deref(), &AtomicBool::new(false));
         let events = &context.events;
@@ -60,14 +60,14 @@ impl<'a> Session<'a> {
         };
         let look_out = async {
             if words.contains(&"wait-for") || words == ["create", "cluster"] {
-                let lookout = Lookout { context, workshop, secrets: redactor, said };
-                fatal.replace(Some(lookout.until_fatal(words).await));
+                let monitor = Monitor { context, installer_dir, secrets: redactor, said };
+                fatal.replace(Some(monitor.until_fatal(words).await));
                 is_in_vain.store(true, Ordering::Relaxed);
             }
             std::future::pending().await
         };
         tokio::select! {
-            ended = workshop.run(run) => Ok(ended?),
+            ended = installer_dir.run(run) => Ok(ended?),
             never = look_out => never,
         }
     }
@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
 
     /// The rest of `create cluster`, once the infrastructure exists.
     pub(super) async fn attach(&self, deadline: Option<Instant>) -> Result<Ended, Failure> {
-        let reached = self.workshop.record()?.infrastructure;
+        let reached = self.installer_dir.record()?.infrastructure;
         if reached == Infrastructure::Ready {
             self.wait(&Milestone::Bootstrap.words(), deadline).await?;
         }
@@ -116,14 +116,14 @@ impl<'a> Session<'a> {
     pub(super) async fn remove_bootstrap(&self) -> Result<(), Failure> {
         let words = ["destroy", "bootstrap"];
         self.judge(&words, self.run(&words, None).await?)?;
-        match self.workshop.record()?.infrastructure >= Infrastructure::Ready {
+        match self.installer_dir.record()?.infrastructure >= Infrastructure::Ready {
             true => self.reach(Infrastructure::BootstrapRemoved),
             false => Ok(()),
         }
     }
 
     pub(super) fn reach(&self, reached: Infrastructure) -> Result<(), Failure> {
-        Ok(self.workshop.update(|record| {
+        Ok(self.installer_dir.update(|record| {
             record.infrastructure = record.infrastructure.max(reached);
             Ok(())
         })?)
@@ -131,7 +131,7 @@ impl<'a> Session<'a> {
 
     /// The exit codes that the installer gives a meaning are kept.
     pub(super) fn judge(&self, words: &[&str], ended: Ended) -> Result<Ended, Failure> {
-        let reached = self.workshop.record()?.infrastructure;
+        let reached = self.installer_dir.record()?.infrastructure;
         let is_bootstrapping = words.contains(&"bootstrap-complete")
             || words == ["create", "cluster"] && reached == Infrastructure::Ready;
         let code = match ended.exit {

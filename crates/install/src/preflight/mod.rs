@@ -7,7 +7,7 @@ use std::path::Path;
 
 use slipway_config::{Document, InstallConfig, Pool, Target};
 use slipway_finding::{Finding, Status};
-use slipway_openshift::Workshop;
+use slipway_openshift::InstallerDir;
 use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
@@ -185,7 +185,7 @@ impl Config {
             pullers: &pullers,
             release: release.as_ref(),
             has_begun: self.state.is_some()
-                || self.dir.as_ref().is_some_and(|dir| Workshop::of(dir).has_machines()),
+                || self.dir.as_ref().is_some_and(|dir| InstallerDir::of(dir).has_machines()),
             cluster_id: self.cluster_id.as_deref(),
             folder: self.dir.as_ref().map(ClusterDir::root),
         };
@@ -270,7 +270,9 @@ impl Config {
         let examined =
             check::examine(&mut hosts, &config, &existing.hosts, authority.as_deref(), own).await;
         let outdated = match &self.state {
-            Some(state) => crate::hosts::memory::missed_changes(&dir, &hosts, state).await?,
+            Some(state) => {
+                crate::hosts::directory_copy::missed_changes(&dir, &hosts, state).await?
+            }
             None => Vec::new(),
         };
         Ok([logins, outdated, examined.strangers, examined.findings].concat())
@@ -287,7 +289,7 @@ fn without_config(dir: &ClusterDir) -> Vec<Finding> {
 
 /// Machines that have booted have renewed theirs.
 pub(crate) fn certificates(dir: &ClusterDir) -> Vec<Finding> {
-    if Workshop::of(dir).has_machines() { Vec::new() } else { check_ignition(dir.root()) }
+    if InstallerDir::of(dir).has_machines() { Vec::new() } else { check_ignition(dir.root()) }
 }
 
 fn machine_checks(platform: &Local, config: &InstallConfig) -> Vec<Finding> {

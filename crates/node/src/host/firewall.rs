@@ -63,15 +63,15 @@ fn ports(part: &Part) -> Vec<String> {
 }
 
 /// Opens the node's ports for a while. They close by themselves should this process be killed.
-pub(super) async fn lend(part: &Part, time: Duration) -> Result<Vec<Opening>, Error> {
+pub(super) async fn open_temporarily(part: &Part, time: Duration) -> Result<Vec<Opening>, Error> {
     let Some(zone) = zone(part).await? else { return Ok(Vec::new()) };
-    let lent = Opening { zone, kind: "port".into(), values: ports(part), is_permanent: false }
+    let temporary = Opening { zone, kind: "port".into(), values: ports(part), is_permanent: false }
         .lacking()
         .await?;
-    if let Some(opening) = &lent {
+    if let Some(opening) = &temporary {
         opening.change("add", &[&format!("--timeout={}s", time.as_secs())]).await?;
     }
-    Ok(lent.into_iter().collect())
+    Ok(temporary.into_iter().collect())
 }
 
 /// What a node needs and the host lacks, now and after a reboot.
@@ -92,7 +92,7 @@ pub(super) async fn lacking(part: &Part) -> Result<Vec<Opening>, Error> {
 
 pub(super) async fn open(openings: &[Opening]) -> Result<(), Error> {
     for opening in openings {
-        // One that was lent to a killed preflight would still run out.
+        // A port that a killed preflight opened for a time would still run out.
         if !opening.is_permanent {
             let _ = opening.change("remove", &[]).await;
         }

@@ -15,7 +15,7 @@ const LIMIT: Duration = Duration::from_secs(120);
 /// Says when it listens, and ends with its input.
 pub(crate) async fn listen(part: &Part) -> Result<(), Error> {
     let address = part.address.ok_or(Error::NoSpec)?;
-    let lent = firewall::lend(part, LIMIT).await?;
+    let temporary = firewall::open_temporarily(part, LIMIT).await?;
     // The kernel completes a connection whether or not it is accepted. A busy port has been reported.
     let mut listeners = Vec::new();
     for port in part.shared_ports() {
@@ -28,7 +28,7 @@ pub(crate) async fn listen(part: &Part) -> Result<(), Error> {
     }
     writeln!(std::io::stdout(), "listening").map_err(Error::io("answer"))?;
     let _ = tokio::time::timeout(LIMIT, tokio::io::stdin().read_u8()).await;
-    firewall::close(&lent).await;
+    firewall::close(&temporary).await;
     Ok(())
 }
 

@@ -1,11 +1,11 @@
 //! A host that is somebody's own: looking at it, making it a node, and giving it back.
 
 pub(crate) mod addresses;
-mod dismiss;
-mod enlist;
 mod firewall;
+mod install;
 mod listen;
 mod receive;
+mod remove;
 pub(crate) mod survey;
 mod volumes;
 
@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-pub(crate) use self::dismiss::dismiss;
-pub(crate) use self::enlist::{UNIT, enlist};
+pub(crate) use self::install::{UNIT, install};
 pub(crate) use self::listen::listen;
 pub(crate) use self::receive::receive;
+pub(crate) use self::remove::remove;
 use crate::Error;
 use crate::process::run_program;
 

@@ -53,7 +53,7 @@ fn already(file: &ShippedFile) -> io::Result<u64> {
     let path = place(&file.path)?;
     // This program came ahead of the release that it is part of.
     if let Some(own) = std::env::current_exe().ok().filter(|it| {
-        it.ends_with(&file.path) && !it.starts_with(super::enlist::real(paths::RELEASE))
+        it.ends_with(&file.path) && !it.starts_with(super::install::real(paths::RELEASE))
     }) {
         let _ = fs::hard_link(own, &path);
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use slipway_plan::{PROTOCOL_VERSION, Part, Port, Role, Survey, paths};
 
-use super::{addresses, enlist, read};
+use super::{addresses, install, read};
 use crate::{Error, facts, files, stored};
 
 pub(super) const MODULES: [&str; 5] = ["overlay", "veth", "nf_tables", "nf_conntrack", "vxlan"];
@@ -32,7 +32,7 @@ const LEFTOVERS: [&str; 7] = [
 pub(crate) async fn survey(part: &Part) -> Result<Survey, Error> {
     let (system, node_name) = (rustix::system::uname(), stored::spec()?.map(|spec| spec.name));
     let kernel = system.release().to_string_lossy().into_owned();
-    let is_new = node_name.is_none() && !enlist::has_begun();
+    let is_new = node_name.is_none() && !install::has_begun();
     let disk = rustix::fs::statvfs(existing("/var/lib/containerd"))
         .map_err(Error::io("measure the disk"))?;
     let wanted = MODULES.iter().filter(|it| part.has_overlay || **it != "vxlan");

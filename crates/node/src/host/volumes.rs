@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use slipway_plan::paths;
 
-use super::enlist::{Before, real};
+use super::install::{Before, real};
 use super::{TOOL_LIMIT, read};
 use crate::process::run_tool;
 

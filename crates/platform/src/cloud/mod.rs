@@ -93,7 +93,7 @@ impl Cloud {
 
     /// Whether the bootstrap machine is there only because a command was killed.
     pub fn has_stray_gateway(dir: &ClusterDir) -> bool {
-        Journal::read(dir).is_ok_and(|it| it.is_some_and(|it| it.get().is_gateway_lent))
+        Journal::read(dir).is_ok_and(|it| it.is_some_and(|it| it.get().is_gateway_temporary))
     }
 
     /// Whether its machines are reached only through a bootstrap machine.
@@ -296,7 +296,7 @@ impl Cloud {
     /// Brings the bootstrap machine back, for a command that needs the nodes.
     pub async fn raise_gateway(&self) -> Result<Built, Error> {
         let Provider::Aws(account) = &self.provider else { return Ok(Built::default()) };
-        self.journal.change(|it| it.is_gateway_lent = true)?;
+        self.journal.change(|it| it.is_gateway_temporary = true)?;
         Ok(Built { gateway: account.raise_gateway().await?, ..Built::default() })
     }
 
@@ -305,7 +305,7 @@ impl Cloud {
         let Provider::Aws(account) = &self.provider else { return Ok(false) };
         Hosts::note_gateway(&self.dir, None)?;
         let existed = account.destroy_gateway().await?;
-        self.journal.change(|it| it.is_gateway_lent = false).map(|()| existed)
+        self.journal.change(|it| it.is_gateway_temporary = false).map(|()| existed)
     }
 
     /// Returns whether there was one.

@@ -34,7 +34,8 @@ pub(super) struct Record {
     asked: BTreeMap<String, u64>,
     pub(super) gateway: Option<Launch>,
     /// It was brought back for one command, which may have been killed.
-    pub(super) is_gateway_lent: bool,
+    #[serde(rename = "isGatewayLent")]
+    pub(super) is_gateway_temporary: bool,
     /// What the cluster's API last said, once `destroy cluster` has terminated every instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) persistent_volumes: Option<PersistentVolumes>,
@@ -149,7 +150,7 @@ impl Journal {
             fixed: intent.map(fixed_fields).unwrap_or_default(),
             asked: BTreeMap::new(),
             gateway: None,
-            is_gateway_lent: false,
+            is_gateway_temporary: false,
             persistent_volumes: None,
         };
         Self(Rc::new((record, None).into()))

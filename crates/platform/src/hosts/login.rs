@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use super::damage::{self, Damage};
-use super::transfer::{self, Cargo};
+use super::transfer::{self, ReleaseFiles};
 use crate::Error;
 use crate::ssh::{Connection, Settings, Target};
 use crate::subprocess::{self, Input, RunError};
@@ -25,7 +25,7 @@ const LOOK: &str = r#"uname -m; [ -d /run/systemd/system ] && echo systemd || ec
 /// Makes a folder that goes when the connection does, however that ends. It is in `/opt` because
 /// `/tmp` may not allow programs. The shell ignores the signals of a closed connection, and removes
 /// the folder twice because a file may be arriving meanwhile.
-const LEASE: &str = r#"trap '' HUP PIPE; trap : TERM; mkdir -p /opt && folder=$(mktemp -d /opt/.slipway-check.$$.XXXXXX) && echo "$folder" && cat >/dev/null; rm -rf "$folder" || rm -rf "$folder""#;
+const TEMPORARY_FOLDER: &str = r#"trap '' HUP PIPE; trap : TERM; mkdir -p /opt && folder=$(mktemp -d /opt/.slipway-check.$$.XXXXXX) && echo "$folder" && cat >/dev/null; rm -rf "$folder" || rm -rf "$folder""#;
 /// Removes the folders whose shell died with the host. Each has its shell's process id in its name.
 const SWEEP: &str = r#"for old in /opt/.slipway-check.*; do id=${old#*-check.}; [ -d "/proc/${id%%.*}" ] || rm -rf "$old"; done"#;
 /// Writes the file `$1` below the folder `$0`. A transfer can outlive a killed slipway, so it must
@@ -34,7 +34,7 @@ const PUT: &str =
     r#"cd "$0" && mkdir -p "$(dirname "$1")" && rm -f "$1" && cat >"$1" && chmod 755 "$1""#;
 /// Prints a word if the host is a node, by its state folder `$1`, and its agent `$0` does not run.
 const LACKS_AGENT: &str = r#"if [ -e "$1" ] && ! { [ -s "$0" ] && "$0" version >/dev/null 2>&1; }; then mkdir -p "${0%/*}" && echo lacks; fi"#;
-const DISMISS: &str = r#"if [ -e "$0" ]; then exec "$0" internal node "$2"; fi; rm -rf "$1""#;
+const REMOVE_NODE: &str = r#"if [ -e "$0" ]; then exec "$0" internal node "$2"; fi; rm -rf "$1""#;
 
 pub struct Login {
     pub(super) connection: Arc<Connection>,
@@ -42,11 +42,12 @@ pub struct Login {
     pub architecture: String,
     /// That of the release that it has, or empty.
     mark: String,
-    /// The files of that release that are missing or have changed. Known once an agent is lent.
+    /// The files of that release that are missing or have changed. They are looked for when a
+    /// temporary agent is sent.
     damaged: Vec<String>,
     runs_agent: bool,
-    /// The words that start a lent agent, and the process that holds its folder.
-    lent: Option<(Vec<String>, Child)>,
+    /// The words that start a temporary agent, and the process that holds its folder.
+    temporary_agent: Option<(Vec<String>, Child)>,
 }
 
 impl Login {
@@ -82,12 +83,12 @@ impl Login {
             mark: line(2).to_owned(),
             damaged: Vec::new(),
             runs_agent: line(3) == "active",
-            lent: None,
+            temporary_agent: None,
         })
     }
 
     pub fn has_agent(&self) -> bool {
-        self.lent.is_some() || !self.mark.is_empty()
+        self.temporary_agent.is_some() || !self.mark.is_empty()
     }
 
     /// Whether the host was given the release that is unpacked at `tree`.
@@ -97,7 +98,7 @@ impl Login {
 
     pub fn agent(&self, call: CallName) -> Command {
         let program = self
-            .lent
+            .temporary_agent
             .as_ref()
             .map_or(vec![paths::AGENT], |(words, _)| words.iter().map(String::as_str).collect());
         self.connection.command(&[&program[..], &["internal", "node", call.as_str()]].concat())
@@ -108,7 +109,11 @@ impl Login {
         self.connection.command(argv)
     }
 
-    pub(super) async fn lend_agent(&mut self, source: &Path, role: Role) -> Result<(), Error> {
+    pub(super) async fn send_temporary_agent(
+        &mut self,
+        source: &Path,
+        role: Role,
+    ) -> Result<(), Error> {
         let is_alone = source.is_file();
         let has_own = if is_alone {
             !self.mark.is_empty()
@@ -127,11 +132,12 @@ impl Login {
             self.damaged = on_host;
             self.mark == transfer::mark(source, role)? && self.damaged.is_empty()
         };
-        if has_own || self.lent.is_some() {
+        if has_own || self.temporary_agent.is_some() {
             return Ok(());
         }
-        let mut lease = self.connection.command(&["sh", "-c", &format!("{SWEEP}; {LEASE}")]);
-        let mut lease = lease
+        let mut folder_holder =
+            self.connection.command(&["sh", "-c", &format!("{SWEEP}; {TEMPORARY_FOLDER}")]);
+        let mut folder_holder = folder_holder
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -139,7 +145,7 @@ impl Login {
             .spawn()
             .map_err(Error::io("run ssh"))?;
         let mut folder = String::new();
-        if let Some(stdout) = lease.stdout.take() {
+        if let Some(stdout) = folder_holder.stdout.take() {
             let _ = tokio::time::timeout(STEP_LIMIT, BufReader::new(stdout).read_line(&mut folder))
                 .await;
         }
@@ -154,7 +160,7 @@ impl Login {
             false => slipway_release::portable_agent(source, folder).map_err(Box::new)?,
         };
         self.put(folder, files).await?;
-        self.lent = Some((words, lease));
+        self.temporary_agent = Some((words, folder_holder));
         Ok(())
     }
 
@@ -172,21 +178,21 @@ impl Login {
     pub(super) async fn install(
         &mut self,
         name: &str,
-        cargo: &Cargo,
+        release: &ReleaseFiles,
         part: &Part,
         events: &Events,
     ) -> Result<(), Error> {
-        let mark = cargo.mark(part.role)?;
+        let mark = release.mark(part.role)?;
         let damaged = std::mem::take(&mut self.damaged);
         if !damaged.is_empty() {
             events.info(format!("{name}: putting back {}", listed(&damaged)));
             damage::reuse_intact_files(self, &damaged).await;
         }
         if self.mark != mark || !damaged.is_empty() {
-            cargo.send(self, name, part.role, events).await?;
+            release.send(self, name, part.role, events).await?;
             (self.mark, self.runs_agent) = (mark, false);
         }
-        self.lent = None;
+        self.temporary_agent = None;
         if !self.runs_agent {
             let (command, part) =
                 (self.agent(CallName::InstallNode), request::<call::InstallNode>(part)?);
@@ -196,14 +202,18 @@ impl Login {
     }
 
     /// Only the agent can remove a node, so a host that has lost it gets it again from `tree`.
-    pub(super) async fn dismiss(&self, authority: &str, tree: &Path) -> Result<Vec<String>, Error> {
+    pub(super) async fn remove_node(
+        &self,
+        authority: &str,
+        tree: &Path,
+    ) -> Result<Vec<String>, Error> {
         let look = self.connection.command(&["sh", "-c", LACKS_AGENT, paths::AGENT, paths::STATE]);
         if !finish(("look for the agent", STEP_LIMIT), look, Input::Bytes(&[])).await?.is_empty() {
             let (files, _) =
                 slipway_release::portable_agent(tree, paths::RELEASE).map_err(Box::new)?;
             self.put(paths::RELEASE, files).await?;
         }
-        let script = format!("{SWEEP}; {DISMISS}");
+        let script = format!("{SWEEP}; {REMOVE_NODE}");
         let call = CallName::RemoveNode.as_str();
         let command =
             self.command(&["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE, call]);

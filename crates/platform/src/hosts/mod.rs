@@ -22,7 +22,7 @@ use slipway_state::ClusterDir;
 use self::forward::Forwarder;
 pub use self::login::Login;
 use self::record::{Entry, Record};
-use self::transfer::Cargo;
+use self::transfer::ReleaseFiles;
 use crate::ssh::{Connection, Settings};
 use crate::{Error, Platform, tree_beside};
 
@@ -94,18 +94,21 @@ impl Hosts {
         self.logins.insert(name.to_owned(), Err(why));
     }
 
-    /// Lends an agent to each host that lacks the release, until this process ends. `agent_for`
+    /// Sends an agent to each host that lacks the release. It is removed when this process ends. `agent_for`
     /// gives an architecture's unpacked release, or a static program alone.
-    pub async fn lend_agents(&mut self, agent_for: impl Fn(&str) -> Option<std::path::PathBuf>) {
+    pub async fn send_temporary_agents(
+        &mut self,
+        agent_for: impl Fn(&str) -> Option<std::path::PathBuf>,
+    ) {
         let Self { logins, record, .. } = self;
-        let lend = logins.iter_mut().map(async |(name, slot)| {
+        let sending = logins.iter_mut().map(async |(name, slot)| {
             let (Ok(login), Some(entry)) = (&mut *slot, record.entry(name)) else { return };
             let Some(source) = agent_for(&login.architecture) else { return };
-            if let Err(error) = login.lend_agent(&source, entry.role).await {
+            if let Err(error) = login.send_temporary_agent(&source, entry.role).await {
                 *slot = Err(error.of_host(name));
             }
         });
-        stream::iter(lend).buffer_unordered(AT_ONCE).collect::<()>().await;
+        stream::iter(sending).buffer_unordered(AT_ONCE).collect::<()>().await;
     }
 
     /// Makes a host a machine of the cluster. Only [`Platform::supply`] writes that down.
@@ -118,7 +121,7 @@ impl Hosts {
     }
 
     /// Removes all that slipway put on the host, unless another cluster's CA is there.
-    pub async fn dismiss(
+    pub async fn remove_node(
         &self,
         name: &str,
         authority: &str,
@@ -126,7 +129,7 @@ impl Hosts {
     ) -> Result<(), Finding> {
         let Some(login) = self.logins.get(name) else { return Ok(()) };
         let login = login.as_ref().map_err(Clone::clone)?;
-        let left = login.dismiss(authority, &tree_for(&self.dir.release(), login)).await;
+        let left = login.remove_node(authority, &tree_for(&self.dir.release(), login)).await;
         for folder in left.map_err(|error| error.of_host(name))? {
             let summary = format!(
                 "{} on {name} is left as it is: the cluster's files there cannot be told from others'",
@@ -199,18 +202,18 @@ impl Hosts {
         self.record.hosts.retain(|it| !it.node_addresses.is_empty());
         let resolves = tokio::net::lookup_host((self.record.api_name.clone(), ports::API));
         let resolves = tokio::time::timeout(std::time::Duration::from_secs(2), resolves);
-        let mut cargoes = BTreeMap::new();
+        let mut releases = BTreeMap::new();
         for login in self.logins.values().flatten() {
-            cargoes
+            releases
                 .entry(login.architecture.clone())
-                .or_insert_with(|| Cargo::at(tree_for(release, login)));
+                .or_insert_with(|| ReleaseFiles::at(tree_for(release, login)));
         }
         self.save()?;
-        let (record, cargoes) = (&self.record, &cargoes);
+        let (record, releases) = (&self.record, &releases);
         let installs = self.logins.iter_mut().map(async |(name, slot)| {
             let (Ok(login), Some(entry)) = (&mut *slot, record.entry(name)) else { return };
             if let Err(error) = login
-                .install(name, &cargoes[&login.architecture], &record.part(entry), events)
+                .install(name, &releases[&login.architecture], &record.part(entry), events)
                 .await
             {
                 *slot = Err(error.of_host(name));

@@ -32,12 +32,12 @@ pub(super) fn mark(tree: &Path, role: Role) -> Result<String, Error> {
 }
 
 /// An unpacked release. It is hashed once, and only if a host needs it.
-pub(super) struct Cargo {
+pub(super) struct ReleaseFiles {
     tree: PathBuf,
     listed: OnceCell<Shipment>,
 }
 
-impl Cargo {
+impl ReleaseFiles {
     pub(super) fn at(tree: PathBuf) -> Self {
         Self { tree, listed: OnceCell::new() }
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use serde_json::json;
-use slipway_install::{Failure, Stage, load_images, with_way_in};
+use slipway_install::{Failure, Stage, load_images, with_bootstrap_machine};
 
 use crate::args::Cli;
 use crate::commands::context;
@@ -38,7 +38,7 @@ pub(crate) async fn run(
         Image::Info(options) => info::run(options, cli, output).await?,
         Image::Load { archive } => {
             let context = context(cli, output)?;
-            let images = with_way_in(&context, load_images(&context, archive)).await?;
+            let images = with_bootstrap_machine(&context, load_images(&context, archive)).await?;
             output.done(&json!({"images": images}), &images.join("\n"))?;
         }
     }

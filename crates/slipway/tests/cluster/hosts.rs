@@ -93,7 +93,10 @@ fn killed_in_any_phase_an_install_goes_on_and_destroy_gives_the_hosts_back() {
     cluster
         .sh("w1", "mkdir /var/logs; ln -s /var/logs /var/log/slipway; echo mine >/var/logs/mine");
     let before = ["cp1", "w1"].map(|host| (host, cluster.traces(host)));
-    assert_eq!(cluster.planned(), ["cp1: configure, and found etcd", "w1: configure (it is new)"]);
+    assert_eq!(
+        cluster.planned(),
+        ["cp1: configure, and start a new etcd cluster", "w1: configure (it is new)"]
+    );
     before.iter().for_each(|(host, traces)| cluster.assert_as_before(host, traces));
 
     kill_at(&cluster, |event| event["phase"] == "hosts");

@@ -93,7 +93,7 @@ impl OnHosts {
 
     pub(crate) fn assert_as_before(&self, host: &str, before: &[String]) {
         let mut differences = Vec::new();
-        // What a connection has lent goes a moment after the connection.
+        // A temporary agent goes a moment after its connection.
         let _ = slipway_testbed::wait_until("a clean host", PATIENCE / 10, || {
             let now = self.traces(host);
             differences = now

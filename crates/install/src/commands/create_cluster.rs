@@ -6,15 +6,15 @@ use std::time::Duration;
 use serde::Serialize;
 use slipway_finding::{Finding, listed};
 use slipway_plan::Node;
-use slipway_state::DirLock;
 
 use crate::agents::{Agents, each};
-use crate::cloud::{self, Commission, Gateway};
+use crate::cloud::outdated::{Gateway, refuse_outdated};
+use crate::cloud::provision::Provisioner;
 use crate::converge::{converge, observe_and_plan, present_nodes};
 use crate::diagnosis::Attempt;
 use crate::hosts::inputs;
 use crate::installed::connect;
-use crate::prepare::{Prepared, prepare};
+use crate::prepare::{Prepared, prepare, prepare_locked};
 use crate::proof::Networking;
 use crate::watch::Watch;
 use crate::{Context, Failure, Stage};
@@ -38,29 +38,14 @@ pub struct PlannedStep {
     pub action: String,
 }
 
-/// A directory is created only once there is something to put in it.
-async fn prepare_locked(context: &Context) -> Result<(Prepared, DirLock), Failure> {
-    let lock = context.dir.root().exists().then(|| context.dir.lock()).transpose()?;
-    let prepared = prepare(context).await?;
-    match lock {
-        Some(lock) => Ok((prepared, lock)),
-        None => {
-            // Another run may have made the directory meanwhile, so it is read again under the lock.
-            let lock = context.dir.lock()?;
-            let raced = context.dir.private().exists();
-            Ok((if raced { prepare(context).await? } else { prepared }, lock))
-        }
-    }
-}
-
 pub async fn create_cluster(context: &Context, timeout: Duration) -> Result<Created, Failure> {
     let attempt = Attempt::begin(context)?;
     let (mut prepared, _lock) = prepare_locked(context).await?;
-    let commission = prepared.commission.take();
-    let outcome = install(context, prepared, commission.as_ref(), timeout).await;
+    let provisioner = prepared.provisioner.take();
+    let outcome = install(context, prepared, provisioner.as_ref(), timeout).await;
     let outcome = attempt.conclude(context, outcome).await;
-    if let Some(commission) = commission {
-        commission.cloud.close().await;
+    if let Some(provisioner) = provisioner {
+        provisioner.cloud.close().await;
     }
     outcome
 }
@@ -68,21 +53,21 @@ pub async fn create_cluster(context: &Context, timeout: Duration) -> Result<Crea
 async fn install(
     context: &Context,
     mut prepared: Prepared,
-    commission: Option<&Commission>,
+    provisioner: Option<&Provisioner>,
     timeout: Duration,
 ) -> Result<Created, Failure> {
     let Context { dir, events, .. } = context;
-    if let Some(commission) = commission {
-        cloud::refuse_outdated(context, &commission.cloud, Gateway::Allowed(timeout)).await?;
+    if let Some(provisioner) = provisioner {
+        refuse_outdated(context, &provisioner.cloud, Gateway::Allowed(timeout)).await?;
     }
     prepared.record(context).await?;
     inputs::spare_unknown_add_ons(context, &mut prepared.wanted.manifests)?;
     if dir.manifests().is_dir() {
         prepared.wanted.manifests.write(dir)?;
     }
-    if let Some(commission) = commission {
+    if let Some(provisioner) = provisioner {
         let (hosts, listed) =
-            commission.provision(context, &mut prepared.wanted.cluster, timeout).await?;
+            provisioner.provision(context, &mut prepared.wanted.cluster, timeout).await?;
         prepared.take_hosts(context, hosts, &listed).await?;
     }
     let Prepared { wanted, mut platform, mut state, .. } = prepared;
@@ -96,16 +81,16 @@ async fn install(
         Watch::new(Agents(platform), &present, context, timeout).with_pod_clues_from(&client);
     let networking = converge(&watch, &client, &wanted, &mut state).await?;
 
-    if let Some(commission) = commission {
-        watch.over(Stage::Incomplete, commission.until_served(&watch)).await?;
+    if let Some(provisioner) = provisioner {
+        watch.over(Stage::Incomplete, provisioner.until_served(&watch)).await?;
     }
     let left_out = |it: Finding| Finding {
         summary: format!("the cluster works, but without {}", it.summary),
         ..it
     };
     Failure::if_any(Stage::Infrastructure, platform.absent().into_iter().map(left_out).collect())?;
-    if let Some(commission) = commission {
-        commission.cloud.destroy_gateway().await?;
+    if let Some(provisioner) = provisioner {
+        provisioner.cloud.destroy_gateway().await?;
     }
     Ok(Created {
         name: state.identity.name,
@@ -120,14 +105,14 @@ async fn install(
 /// What `create cluster` would do to each node. Changes nothing but the cache.
 pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure> {
     let mut prepared = prepare(context).await?;
-    if let Some(commission) = prepared.commission.take() {
-        let built = commission.dry_run(context, &prepared.wanted.cluster).await;
+    if let Some(provisioner) = prepared.provisioner.take() {
+        let built = provisioner.dry_run(context, &prepared.wanted.cluster).await;
         let new = built.iter().flat_map(|it| &it.created).map(|(name, what)| PlannedStep {
-            node: commission.cloud.node_of(name).map(Into::into),
+            node: provisioner.cloud.node_of(name).map(Into::into),
             action: format!("create {name}: {}", what.trim_end()),
         });
         let new: Vec<_> = new.collect();
-        commission.cloud.close().await;
+        provisioner.cloud.close().await;
         let built = built?;
         let known = prepared.state.nodes.into_iter().map(|Node { name, .. }| {
             let action = if built.gone.contains(&name) {
@@ -175,11 +160,4 @@ pub async fn plan_cluster(context: &Context) -> Result<Vec<PlannedStep>, Failure
         }));
     }
     Ok(steps)
-}
-
-/// Returns the files written.
-pub async fn create_manifests(context: &Context) -> Result<Vec<PathBuf>, Failure> {
-    let (prepared, _lock) = prepare_locked(context).await?;
-    prepared.write_default_config(context)?;
-    prepared.wanted.manifests.write(&context.dir)
 }

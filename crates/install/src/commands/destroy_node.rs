@@ -6,13 +6,16 @@ use slipway_cluster::Client;
 use slipway_finding::{Finding, listed};
 use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
 use slipway_platform::Platform;
+use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 use tokio::time::timeout;
 
-use super::memory;
-use super::remove::left_behind;
 use crate::agents::{Agents, each};
+use crate::checks::judge;
+use crate::cloud::recorded;
 use crate::converge::etcd;
+use crate::hosts::directory_copy;
+use crate::hosts::remove::left_behind;
 use crate::installed::connect;
 use crate::state::{State, read_keys};
 use crate::waiting::Stuck;
@@ -25,7 +28,7 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(90);
 pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Result<(), Failure> {
     let Context { dir, events, .. } = context;
     let _lock = dir.root().exists().then(|| dir.lock()).transpose()?;
-    if crate::cloud::destroy_spare(context, name).await? {
+    if destroy_spare(context, name).await? {
         return Ok(());
     }
     let (Some(mut state), Some(mut hosts)) =
@@ -50,22 +53,22 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
     let keys = read_keys(dir)?;
     events.phase("check", "Looking at the cluster");
     hosts.connect().await;
-    memory::refuse_outdated(context, &hosts, &state).await?;
+    directory_copy::refuse_outdated(context, &hosts, &state).await?;
     let down = hosts.why_down(name);
     let is_given_up = down.as_ref().is_some_and(|it| context.skipped_checks.contains(&it.id));
     // A host that answers and refuses is not dead, and would go on running as this node.
     if let Some(finding) = down.clone().filter(|it| it.id != "ssh.unreachable" && !is_given_up) {
         return Err(Failure::new(Stage::Infrastructure, finding));
     }
-    let dismiss = async || {
+    let remove_machine = async || {
         events.phase("destroy", format!("Removing {name}"));
-        if let Some(cloud) = crate::cloud::recorded(context).await.map_err(|it| *it.finding)? {
+        if let Some(cloud) = recorded(context).await.map_err(|it| *it.finding)? {
             let outcome = cloud.destroy_machine(name).await;
             cloud.close().await;
             return outcome.map(drop).map_err(|error| error.finding());
         }
         let Some(finding) = down.clone() else {
-            return hosts.dismiss(name, &keys.cluster.fingerprint(), events).await;
+            return hosts.remove_node(name, &keys.cluster.fingerprint(), events).await;
         };
         events.finding(left_behind(finding, name));
         Ok(())
@@ -89,7 +92,7 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
                 state.etcd_members.remove(name);
                 state.write(dir).map_err(|failure| *failure.finding)?;
             }
-            dismiss().await?;
+            remove_machine().await?;
             watch
                 .waits
                 .until(|| async {
@@ -100,14 +103,14 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
         };
         watch.over(Stage::Incomplete, removal).await?;
     } else {
-        dismiss().await.map_err(Failure::at(Stage::Infrastructure))?;
+        remove_machine().await.map_err(Failure::at(Stage::Infrastructure))?;
     }
     hosts.forget(name)?;
     state.set_nodes(state.nodes.iter().filter(|it| it.name != name).cloned().collect());
     state.write(dir)?;
     if has_begun {
         kubeconfig::write(context, &state, &keys, &hosts)?;
-        memory::share(context, Agents(&hosts), &state).await?;
+        directory_copy::share(context, Agents(&hosts), &state).await?;
     }
     Ok(())
 }
@@ -187,4 +190,31 @@ async fn staying_voters(
         ),
     };
     Err(Finding::fail("etcd.quorum-at-risk", summary).subject(name).fix(fix))
+}
+
+/// Deletes a machine that never became a node. Returns whether `name` was one.
+async fn destroy_spare(context: &Context, name: &str) -> Result<bool, Failure> {
+    let is_spare = |state: &State| {
+        Cloud::is_in(&context.dir) && state.nodes.iter().all(|node| node.name != name)
+    };
+    let Some(state) = State::read(&context.dir)?.filter(is_spare) else { return Ok(false) };
+    let mut hosts = Hosts::recorded(&context.dir, &context.ssh)?;
+    if let Some(hosts) = &mut hosts {
+        hosts.connect().await;
+        directory_copy::refuse_outdated_nodes(context, hosts, &state).await?;
+        // Only a master can tell whether another copy of the directory has made this machine a node.
+        let reasons: Option<Vec<_>> =
+            state.etcd_members.iter().map(|it| hosts.why_down(it)).collect();
+        let unasked = reasons.into_iter().flatten().next().map(|it| Finding {
+            summary: format!("no master can confirm that {name} is not a node: {}", it.summary),
+            ..it
+        });
+        judge(context, Vec::from_iter(unasked))?;
+    }
+    let Some(cloud) = recorded(context).await? else { return Ok(false) };
+    let outcome = cloud.destroy_machine(name).await;
+    cloud.close().await;
+    let existed = outcome?;
+    hosts.iter_mut().filter(|_| existed).try_for_each(|it| it.forget(name))?;
+    Ok(existed)
 }

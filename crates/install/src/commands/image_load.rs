@@ -11,7 +11,7 @@ use slipway_state::{Cleanup, Error};
 use tempfile::NamedTempFile;
 
 use crate::agents::{AgentError, Agents, each};
-use crate::hosts::memory::refuse_outdated_nodes;
+use crate::hosts::directory_copy::refuse_outdated_nodes;
 use crate::installed::Installed;
 use crate::{Context, Failure, Stage, archive};
 

@@ -9,7 +9,7 @@ use rustix::mount::{UnmountFlags, unmount};
 use slipway_plan::paths;
 use slipway_state::remove_if_present;
 
-use super::enlist::{Before, UNIT, UNIT_FILE, real, written_to};
+use super::install::{Before, UNIT, UNIT_FILE, real, written_to};
 use super::{TOOL_LIMIT, firewall, mounts_below, read, run, volumes};
 use crate::process::run_tool;
 use crate::{Error, files, network, protocols};
@@ -27,7 +27,7 @@ const CHAINS: [&str; 6] = [
 ];
 
 /// Returns the folders in which the cluster's files cannot be told from others', and are left.
-pub(crate) async fn dismiss(authority: &str) -> Result<Vec<String>, Error> {
+pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
     if files::authority()?.is_some_and(|own| own != authority) {
         return Err(Error::OtherCluster);
     }

@@ -1,17 +1,18 @@
 //! `destroy cluster`.
 
+use std::time::Duration;
+
+use slipway_config::Site;
+use slipway_platform::cloud::Cloud;
 use slipway_platform::local;
 use slipway_state::remove_if_present;
 
 use crate::request::refuse_openshift_directory;
 use crate::state::State;
-use crate::{Context, Destroyed, Failure, kubeconfig, manifests};
+use crate::{Context, Destroyed, Failure, cloud, kubeconfig, manifests};
 
 /// Leaves only what the user wrote. `limit` is for a cloud.
-pub async fn destroy_cluster(
-    context: &Context,
-    limit: std::time::Duration,
-) -> Result<Destroyed, Failure> {
+pub async fn destroy_cluster(context: &Context, limit: Duration) -> Result<Destroyed, Failure> {
     let Context { dir, cache, events, .. } = context;
     refuse_openshift_directory(dir)?;
     let _lock = dir.root().exists().then(|| dir.lock()).transpose()?;
@@ -21,14 +22,13 @@ pub async fn destroy_cluster(
     }
     events.phase("destroy", "Destroying the cluster");
     let mut kept_volumes = Vec::new();
-    match crate::cloud::recorded(context).await? {
+    match cloud::recorded(context).await? {
         Some(cloud) => {
-            let outcome =
-                cloud.destroy(limit, crate::cloud::volumes::persistent_volumes(context)).await;
+            let outcome = cloud.destroy(limit, cloud::volumes::persistent_volumes(context)).await;
             cloud.close().await;
             kept_volumes = outcome?.kept_volumes;
         }
-        None => crate::hosts::remove::dismiss_all(context).await?,
+        None => crate::hosts::remove::remove_all(context).await?,
     }
     if dir.owns_private() {
         // The folder is marked again, since the records that show whose it is are about to go.
@@ -46,4 +46,26 @@ pub async fn destroy_cluster(
     }
     dir.remove_private()?;
     Ok(Destroyed { existed: had_machines || had_state, kept_volumes })
+}
+
+/// Without the cluster's directory its API cannot be asked, so no reclaim policy is known.
+pub async fn destroy_by_id(
+    context: &Context,
+    infra_id: &str,
+    limit: Duration,
+) -> Result<Destroyed, Failure> {
+    match State::read(&context.dir) {
+        Err(newer @ slipway_state::Error::Newer { .. }) => return Err(newer.into()),
+        Ok(Some(state)) if state.identity.infra_id == infra_id => {
+            return destroy_cluster(context, limit).await;
+        }
+        _ => {}
+    }
+    let intent =
+        cloud::intent(context).filter(|it| matches!(it.site, Site::Aws(_) | Site::VSphere(..)));
+    context.events.phase("destroy", format!("Destroying {infra_id}"));
+    let cloud = Cloud::by_id(&context.dir, infra_id, intent.as_ref(), &context.events).await?;
+    let outcome = cloud.destroy(limit, async { None }).await;
+    cloud.close().await;
+    Ok(outcome?)
 }

@@ -32,7 +32,7 @@ pub(crate) const MAX_FILE_BYTES: u64 = 256 << 20;
 const LOCK_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone)]
-pub struct Workshop {
+pub struct InstallerDir {
     pub(crate) dir: ClusterDir,
     pub(crate) inner: PathBuf,
     originals: PathBuf,
@@ -48,7 +48,7 @@ pub enum Given {
     Unknown,
 }
 
-impl Workshop {
+impl InstallerDir {
     pub fn of(dir: &ClusterDir) -> Self {
         let [inner, originals] = ["openshift", "originals"].map(|it| dir.private().join(it));
         Self { dir: dir.clone(), inner, originals }

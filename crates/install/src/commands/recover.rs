@@ -13,9 +13,9 @@ use slipway_platform::subprocess::{self, Input};
 use slipway_release::Release;
 use slipway_state::{ClusterDir, Error, read_limited, remove_if_present, write_durably};
 
-use super::inputs::{self, Inputs};
-use super::memory::{MAX_FILE_BYTES, Memory, files};
 use crate::agents::AgentError;
+use crate::hosts::directory_copy::{DirectoryCopy, MAX_FILE_BYTES, files};
+use crate::hosts::inputs::{self, Inputs};
 use crate::state::State;
 use crate::{Context, Failure, Stage};
 
@@ -49,12 +49,12 @@ pub async fn recover(context: &Context, address: &str) -> Result<String, Failure
             let fix = "Name a control-plane host of a cluster whose API has come up.";
             Failure::new(Stage::Other, AgentError::from(error).finding(address).fix(fix))
         })?;
-    let memory = Memory::parse(&answer)?;
-    let remembered = memory.files.get("state.json").map_or("", String::as_str);
-    if begun.as_ref().is_some_and(|it| it != remembered.as_bytes()) {
+    let stored = DirectoryCopy::parse(&answer)?;
+    let stored_state = stored.files.get("state.json").map_or("", String::as_str);
+    if begun.as_ref().is_some_and(|it| it != stored_state.as_bytes()) {
         return Err(in_the_way(State::path(dir)));
     }
-    let state = State::parse(remembered)?;
+    let state = State::parse(stored_state)?;
     dir.create_private()?;
     if Release::cached(&context.cache, &state.release.digest)?.is_none() {
         if state.release.others.contains_key(&login.architecture) {
@@ -73,12 +73,12 @@ pub async fn recover(context: &Context, address: &str) -> Result<String, Failure
             .map_err(Error::io("fetch the release to", &dir.release()))?;
     }
     context.ssh.remember(dir)?;
-    restore_inputs(context, &memory)?;
+    restore_inputs(context, &stored)?;
     let stays = |name: &str, path: &Path| {
         ([FILE_NAME, inputs::FILE].contains(&name) || begun.is_some()) && path.exists()
     };
     for (name, path) in files(dir).into_iter().filter(|(name, path)| !stays(name, path)) {
-        memory.files.get(name).map_or(Ok(()), |text| write_durably(&path, text.as_bytes()))?;
+        stored.files.get(name).map_or(Ok(()), |text| write_durably(&path, text.as_bytes()))?;
     }
     crate::release::installed(context, &state.release)?.keep(context).await?;
     state.write_metadata(dir)?;
@@ -88,13 +88,13 @@ pub async fn recover(context: &Context, address: &str) -> Result<String, Failure
 }
 
 /// Brings back `manifests/`, and tells the user where this directory differs from the lost one.
-fn restore_inputs(context: &Context, memory: &Memory) -> Result<(), Failure> {
+fn restore_inputs(context: &Context, stored: &DirectoryCopy) -> Result<(), Failure> {
     let Context { dir, events, .. } = context;
     let warn = |summary: String, fix: &str| {
         events.finding(Finding::warn("state.outdated", printable(&summary)).fix(fix));
     };
-    let applied = memory.inputs()?;
-    let mut differing = memory.manifests.restore(dir)?;
+    let applied = stored.inputs()?;
+    let mut differing = stored.manifests.restore(dir)?;
     let Some(mut applied) = applied else {
         let summary = "the master's copy was written by an older slipway, and has no manifests/";
         let fix = "Put your files back, and run `slipway create manifests`. Until then, `create cluster` leaves the add-ons as they are.";

@@ -20,40 +20,40 @@ use crate::state::State;
 use crate::{Context, Failure};
 
 const VERSION: u32 = 2;
-pub(super) const MAX_FILE_BYTES: u64 = 8 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 8 << 20;
 /// An agent stores only this much of its input, and says nothing of the rest.
 const MAX_COPY_BYTES: usize = 32 << 20;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Memory {
+pub(crate) struct DirectoryCopy {
     version: u32,
     /// By their names, without their folders.
-    pub(super) files: BTreeMap<String, String>,
+    pub(crate) files: BTreeMap<String, String>,
     /// Version 1 has none.
     #[serde(default)]
-    pub(super) manifests: SavedManifests,
+    pub(crate) manifests: SavedManifests,
 }
 
-impl Memory {
-    pub(super) fn parse(answer: &[u8]) -> Result<Self, Error> {
+impl DirectoryCopy {
+    pub(crate) fn parse(answer: &[u8]) -> Result<Self, Error> {
         parse_versioned("the master's copy", answer, VERSION)
     }
 
     /// `None` for a copy of version 1.
-    pub(super) fn inputs(&self) -> Result<Option<Inputs>, Error> {
+    pub(crate) fn inputs(&self) -> Result<Option<Inputs>, Error> {
         self.files.get(inputs::FILE).map(|text| Inputs::parse(text)).transpose()
     }
 }
 
 /// The state comes last, since it is what makes a directory a cluster's.
-pub(super) fn files(dir: &ClusterDir) -> Vec<(&'static str, PathBuf)> {
+pub(crate) fn files(dir: &ClusterDir) -> Vec<(&'static str, PathBuf)> {
     let own = ["keys.json", Hosts::FILE, inputs::FILE, "state.json"];
     let private = cloud::FILES.into_iter().chain(own).map(|name| (name, dir.private().join(name)));
     [(FILE_NAME, dir.root().join(FILE_NAME))].into_iter().chain(private).collect()
 }
 
 /// What one master's copy says.
-struct Recalled<'a> {
+struct MastersCopy<'a> {
     master: &'a str,
     state: State,
     inputs: Option<Inputs>,
@@ -64,12 +64,15 @@ fn masters_up<'a>(platform: &dyn Platform, nodes: &'a [Node]) -> Vec<&'a Node> {
 }
 
 /// A copy that is missing, damaged or another cluster's is passed over. One in a newer format is an error.
-async fn recall<'a>(platform: &dyn Platform, own: &'a State) -> Result<Vec<Recalled<'a>>, Error> {
+async fn read_copies<'a>(
+    platform: &dyn Platform,
+    own: &'a State,
+) -> Result<Vec<MastersCopy<'a>>, Error> {
     let copies = each(masters_up(platform, &own.nodes), async |node| {
         let answer = Agents(platform).call::<call::ReadDirectory>(&node.name, &()).await.ok()?;
-        let read = Memory::parse(answer.to_string().as_bytes()).and_then(|memory| {
-            let state = State::parse(memory.files.get("state.json").map_or("", String::as_str))?;
-            Ok(Recalled { master: &node.name, state, inputs: memory.inputs()? })
+        let read = DirectoryCopy::parse(answer.to_string().as_bytes()).and_then(|stored| {
+            let state = State::parse(stored.files.get("state.json").map_or("", String::as_str))?;
+            Ok(MastersCopy { master: &node.name, state, inputs: stored.inputs()? })
         });
         match read {
             Ok(copy) => (copy.state.identity == own.identity).then_some(Ok(copy)),
@@ -79,7 +82,7 @@ async fn recall<'a>(platform: &dyn Platform, own: &'a State) -> Result<Vec<Recal
     copies.await.into_iter().flatten().collect()
 }
 
-fn newest_inputs<'a>(copies: &'a [Recalled<'_>]) -> Option<&'a Inputs> {
+fn newest_inputs<'a>(copies: &'a [MastersCopy<'_>]) -> Option<&'a Inputs> {
     copies.iter().filter_map(|it| it.inputs.as_ref()).max_by_key(|it| it.revision)
 }
 
@@ -94,12 +97,12 @@ pub(crate) async fn share(
         return Ok(());
     }
     // A newer copy gets this far only if the user has skipped the check that refuses it.
-    let copies = recall(agents.0, state).await.unwrap_or_default();
+    let copies = read_copies(agents.0, state).await.unwrap_or_default();
     let before = Inputs::read(dir)?;
     let inputs = before.next(before.now(dir)?, newest_inputs(&copies));
     // This comes first, so that after a kill the directory is never behind its own change.
     inputs.write(dir)?;
-    crate::cloud::publish_summary(context, state, &inputs).await;
+    crate::cloud::summary::publish_summary(context, state, &inputs).await;
 
     let too_large = |summary: String| {
         let fix = "Keep a copy of your own, since `recover` cannot bring that back.";
@@ -110,7 +113,7 @@ pub(crate) async fn share(
         let (limit, names) = (SIZE_LIMIT >> 20, listed(left_out));
         too_large(format!("the masters keep {limit} MiB of manifests/, without {names}"));
     }
-    let mut memory = Memory { version: VERSION, files: BTreeMap::new(), manifests };
+    let mut stored = DirectoryCopy { version: VERSION, files: BTreeMap::new(), manifests };
     // A cloud's config has the platform's login, which no node needs.
     let is_kept = |name| name != FILE_NAME || !cloud::Cloud::is_in(dir);
     for (name, path) in files(dir).into_iter().filter(|(name, _)| is_kept(*name)) {
@@ -119,16 +122,16 @@ pub(crate) async fn share(
             Some(Err(_)) => read_text(&path, MAX_FILE_BYTES)?,
             read => read.and_then(Result::ok),
         };
-        memory.files.extend(text.map(|text| (name.to_owned(), text)));
+        stored.files.extend(text.map(|text| (name.to_owned(), text)));
     }
-    let memory = serde_json::json!(memory);
-    if memory.to_string().len() > MAX_COPY_BYTES {
+    let stored = serde_json::json!(stored);
+    if stored.to_string().len() > MAX_COPY_BYTES {
         too_large("the directory is too large for the masters to keep a new copy".to_owned());
         return Ok(());
     }
     let kept = each(masters_up(agents.0, &state.nodes), async |node| {
         agents
-            .call::<call::StoreDirectory>(&node.name, &memory)
+            .call::<call::StoreDirectory>(&node.name, &stored)
             .await
             .map_err(|error| error.finding(&node.name))
     });
@@ -145,8 +148,8 @@ pub(crate) fn outdated(why: &str) -> Finding {
 }
 
 /// Nodes that were added from another copy of the directory would be cut off, or left running.
-fn missed_nodes(own: &State, copies: &[Recalled<'_>]) -> Option<Finding> {
-    copies.iter().find_map(|Recalled { master, state, .. }| {
+fn missed_nodes(own: &State, copies: &[MastersCopy<'_>]) -> Option<Finding> {
+    copies.iter().find_map(|MastersCopy { master, state, .. }| {
         let why = if own.is_behind(state) {
             let nodes = listed(state.nodes.iter().map(|it| &it.name));
             format!("by {master}'s copy, the nodes are {nodes}")
@@ -165,7 +168,7 @@ pub(crate) async fn missed_changes(
     platform: &dyn Platform,
     state: &State,
 ) -> Result<Vec<Finding>, Failure> {
-    let copies = recall(platform, state).await?;
+    let copies = read_copies(platform, state).await?;
     let own = Inputs::read(dir)?;
     let files = match newest_inputs(&copies) {
         Some(theirs) => own.missed(&own.now(dir)?, theirs),
@@ -194,7 +197,7 @@ pub(crate) async fn refuse_outdated_nodes(
     platform: &dyn Platform,
     state: &State,
 ) -> Result<(), Failure> {
-    judge(context, Vec::from_iter(missed_nodes(state, &recall(platform, state).await?)))
+    judge(context, Vec::from_iter(missed_nodes(state, &read_copies(platform, state).await?)))
 }
 
 #[cfg(test)]
@@ -207,7 +210,7 @@ mod tests {
             include_str!("../../formats/directory.v1.json"),
             include_str!("../../formats/directory.v2.json"),
         ] {
-            slipway_testbed::assert_opens_whole::<Memory>(stored);
+            slipway_testbed::assert_opens_whole::<DirectoryCopy>(stored);
         }
     }
 
@@ -216,7 +219,7 @@ mod tests {
         let state = State::parse(include_str!("../../formats/state.v1.json")).unwrap();
         let mut early = state.clone();
         early.etcd_members.clear();
-        let copies = [Recalled { master: "master-0", state: state.clone(), inputs: None }];
+        let copies = [MastersCopy { master: "master-0", state: state.clone(), inputs: None }];
         assert!(missed_nodes(&state, &copies).is_none());
         assert_eq!(missed_nodes(&early, &copies).unwrap().id, "state.outdated");
     }

@@ -139,7 +139,7 @@ pub(super) fn has_begun() -> bool {
     Path::new(RECORD).exists()
 }
 
-pub(crate) async fn enlist(part: &Part) -> Result<(), Error> {
+pub(crate) async fn install(part: &Part) -> Result<(), Error> {
     let mut before = Before::stored()?.unwrap_or_else(|| Before::now(part));
     let lacking = firewall::lacking(part).await?;
     before.opened.extend(

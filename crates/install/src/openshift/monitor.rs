@@ -1,4 +1,4 @@
-//! Looking out, while the installer waits, for what would make it wait in vain.
+//! Watching the cluster while the installer waits, for a cause that makes the wait hopeless.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use slipway_cluster::Client;
 use slipway_diagnose::{Analyzer, Catalog};
 use slipway_finding::{Finding, Redactor, Status, listed};
-use slipway_openshift::{Infrastructure, LOG_FILE, Workshop};
+use slipway_openshift::{Infrastructure, InstallerDir, LOG_FILE};
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep};
 
@@ -27,15 +27,15 @@ const PENDING_AFTER: Duration = Duration::from_secs(60);
 const DEGRADED_AFTER: Duration = Duration::from_secs(300);
 const JOURNAL_BYTES: usize = 8 << 20;
 
-pub(super) struct Lookout<'a> {
+pub(super) struct Monitor<'a> {
     pub(super) context: &'a Context,
-    pub(super) workshop: &'a Workshop,
+    pub(super) installer_dir: &'a InstallerDir,
     pub(super) secrets: &'a Redactor,
     /// What has been reported, which outlasts one run of the installer.
     pub(super) said: &'a RefCell<BTreeSet<String>>,
 }
 
-impl Lookout<'_> {
+impl Monitor<'_> {
     /// Returns only with a cause that is fatal. While `create cluster` makes the infrastructure it
     /// does not look: the installer could not go on from there.
     pub(super) async fn until_fatal(&self, words: &[&str]) -> Finding {
@@ -53,7 +53,7 @@ impl Lookout<'_> {
     }
 
     fn reached(&self) -> Infrastructure {
-        self.workshop.record().map(|it| it.infrastructure).unwrap_or_default()
+        self.installer_dir.record().map(|it| it.infrastructure).unwrap_or_default()
     }
 
     fn say_once(&self, key: String, finding: Finding) {
@@ -90,7 +90,7 @@ impl Lookout<'_> {
 
     async fn follow_journal(&self, journal: &RefCell<Vec<u8>>) -> Infallible {
         while self.reached() < Infrastructure::RemovingBootstrap {
-            if let Some(address) = Machines::of(self.context, self.workshop).bootstrap {
+            if let Some(address) = Machines::of(self.context, self.installer_dir).bootstrap {
                 tokio::select! {
                     () = self.read_journal(&address, journal) => {}
                     () = async { while self.reached() < Infrastructure::RemovingBootstrap { sleep(LOOK_PERIOD).await } } => break,
