@@ -21,6 +21,7 @@ mod hosts_failing;
 mod image_check;
 mod recovery;
 mod registries;
+mod released;
 mod releases;
 mod repairs;
 mod settings;

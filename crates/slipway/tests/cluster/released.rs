@@ -1,0 +1,100 @@
+//! Clusters that the released slipway made, driven by today's. These build that commit from git, so
+//! they run only when asked for: `cargo test --test cluster opt_in -- --ignored`.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde_json::json;
+use slipway_testbed::Run;
+
+use crate::support::{BINARY, Cluster, ENVIRONMENT, OnHosts, entry, seal};
+
+const RELEASED_COMMIT: &str = "14337cb708b9b07155c806018489b1168ed8e343";
+const BUILD_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Builds the released binary, and has it fill the cache. Both need the mirrors, so this comes first.
+fn released_binary() -> &'static str {
+    static BUILT: OnceLock<String> = OnceLock::new();
+    BUILT.get_or_init(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("released");
+        let script = r#"mkdir -p "$0"; git -C "$(git rev-parse --show-toplevel)" archive "$1" | tar -xC "$0"
+                        cd "$0"; cargo build --locked --package slipway --target-dir target >&2
+                        echo "$0"/target/*/debug/slipway"#;
+        let mut build = Command::new("bash");
+        build.args(["-eo", "pipefail", "-c", script]).arg(folder).arg(RELEASED_COMMIT);
+        let binary = build.run(BUILD_LIMIT).unwrap().trim().to_owned();
+        let (mut plan, empty) = (Command::new(&binary), tempfile::tempdir().unwrap());
+        plan.envs(ENVIRONMENT).args(["create", "cluster", "--dry-run", "--release=kubernetes"]);
+        plan.arg("--dir").arg(empty.path()).run(BUILD_LIMIT).unwrap();
+        binary
+    })
+}
+
+/// Installs the cluster with the released binary, and starts a pod on `node`.
+fn install_with(released: &str, cluster: &Cluster, node: &str) {
+    let launcher = cluster.launcher.iter().map(|word| word.replace(BINARY, released)).collect();
+    let earlier =
+        Cluster { dir: cluster.dir.clone(), launcher, scratch: tempfile::tempdir().unwrap() };
+    // Dropping it would destroy the cluster.
+    let earlier = std::mem::ManuallyDrop::new(earlier);
+    earlier.create();
+    earlier.start(&earlier.web_pod("steady", node));
+    std::fs::remove_dir_all(earlier.scratch.path()).unwrap();
+}
+
+fn assert_works_unchanged(cluster: &Cluster) {
+    let processes = || {
+        let status = cluster.json("status");
+        assert_eq!(status["healthy"], true, "{status:#}");
+        let nodes = status["nodes"].as_array().unwrap().iter();
+        let components = nodes.flat_map(|node| node["components"].as_object().unwrap().values());
+        components.map(|component| component["pid"].clone()).collect::<Vec<_>>()
+    };
+    let before = processes();
+    assert_eq!(cluster.planned(), [""; 0]);
+    cluster.create();
+    assert_eq!(processes(), before);
+    assert_eq!(cluster.fetch("steady", "http://127.0.0.1:8080").unwrap(), "steady");
+    cluster.run("gather");
+}
+
+#[test]
+#[ignore = "builds the released commit"]
+fn opt_in_a_local_cluster_of_the_released_commit_runs_on_grows_and_is_destroyed() {
+    let released = released_binary();
+    let _sealed = seal();
+    let cluster = Cluster::new(1, 0);
+    install_with(released, &cluster, "master-0");
+    assert_works_unchanged(&cluster);
+
+    let config = cluster.read("install-config.yaml");
+    cluster.configure(|config| config["platform"] = json!({"none": {"hosts": [entry("cp1")]}}));
+    assert_eq!(cluster.fails("create cluster", 3)["finding"]["id"], "config.immutable");
+    cluster.write("install-config.yaml", &config);
+    cluster.configure(|config| config["compute"][0]["replicas"] = json!(1));
+    cluster.create();
+    cluster.cut_power();
+    cluster.create();
+    cluster.destroy_and_check();
+}
+
+#[test]
+#[ignore = "builds the released commit"]
+fn opt_in_hosts_of_the_released_commit_run_on_are_repaired_and_are_given_back() {
+    let released = released_binary();
+    let cluster = OnHosts::new(&["cp1", "w1"], 2);
+    let before = ["cp1", "w1"].map(|host| (host, cluster.traces(host)));
+    install_with(released, &cluster, "w1");
+    assert_works_unchanged(&cluster);
+
+    cluster.sh("w1", "rm /opt/slipway/bin/runc");
+    assert!(cluster.problem_of("w1").contains("bin/runc"));
+    std::fs::remove_dir_all(&cluster.dir).unwrap();
+    cluster.run("recover cp1");
+    cluster.create();
+    assert_eq!(cluster.problem_of("w1"), "");
+    cluster.run("destroy cluster --yes");
+    before.iter().for_each(|(host, traces)| cluster.assert_as_before(host, traces));
+}
