@@ -1,41 +1,15 @@
 //! Opening a release by any of its names, with slipway's own credentials.
 
-use std::path::Path;
-
 use slipway_preflight::{Pulls, Wanted};
-use slipway_registry::{Access, Client, Location, Repository, oci};
-use slipway_release::{Payload, Recipe, Resolver, host_architecture};
+use slipway_registry::{Access, Client, Location, oci};
+use slipway_release::{Payload, Resolver, host_architecture};
 
-use crate::request::{Kind, Request};
-use crate::{Context, Failure};
+use crate::Failure;
 
 pub struct Published {
     pub payload: Payload,
     /// The repository that it is known by. A release that has only been in folders has none.
     pub source: Option<String>,
-}
-
-/// `kubernetes` is built first, if the cache does not have it.
-pub async fn open_release(
-    context: &Context,
-    name: &str,
-    architecture: Option<&str>,
-    (pulls, access): (&Pulls, &Access),
-) -> Result<Published, Failure> {
-    let published = match Request::parse(name, Path::new(""))?.kind {
-        Kind::Published(wanted) => open(&wanted, architecture, pulls, access).await?,
-        Kind::Kubernetes(version) => {
-            let release =
-                crate::release::build(context, Recipe::builtin(version.as_deref())?).await?;
-            let found = Repository::folder(context.cache.root()).find(release.digest()).await;
-            let found = found.map_err(slipway_release::Error::from)?;
-            let payload =
-                Payload::read(found, host_architecture(), &pulls.layers, &pulls.events).await?;
-            Published { payload, source: None }
-        }
-    };
-    check_build(&published.payload, architecture)?;
-    Ok(published)
 }
 
 /// `--arch` chooses among a version's builds. Any other name is one build, which must be that.

@@ -6,7 +6,6 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use slipway_finding::Finding;
 use slipway_preflight::Wanted;
 use slipway_registry::Location;
@@ -14,18 +13,8 @@ use slipway_release::{Build, Contents, Recipe, Release, host_architecture};
 use slipway_state::remove_if_present;
 
 use crate::request::{Kind, Request};
+use crate::state::RecordedRelease;
 use crate::{Context, Failure, Stage};
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct RecordedRelease {
-    /// As the user wrote it.
-    pub(crate) request: String,
-    pub(crate) digest: String,
-    pub(crate) version: String,
-    /// The digests of its builds for other architectures that hosts have.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) others: BTreeMap<String, String>,
-}
 
 pub(crate) struct Resolved {
     pub(crate) recorded: RecordedRelease,

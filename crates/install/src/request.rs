@@ -10,7 +10,7 @@ use slipway_registry::{Layout, Location, Reference, oci};
 use slipway_release::Named;
 use slipway_state::ClusterDir;
 
-use crate::release::RecordedRelease;
+use crate::state::RecordedRelease;
 use crate::{Failure, Stage, installer};
 
 pub const RELEASE_CHOICES: &str =

@@ -13,7 +13,6 @@ use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
 use slipway_state::{ClusterDir, read_versioned, write_versioned};
 
-use crate::release::RecordedRelease;
 use crate::{Failure, Stage, now};
 
 const VERSION: u32 = 1;
@@ -42,6 +41,17 @@ pub(crate) struct Identity {
     cluster_id: String,
     /// Names what the cluster owns outside its directory.
     pub(crate) infra_id: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RecordedRelease {
+    /// As the user wrote it.
+    pub(crate) request: String,
+    pub(crate) digest: String,
+    pub(crate) version: String,
+    /// The digests of its builds for other architectures that hosts have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) others: BTreeMap<String, String>,
 }
 
 impl Identity {

@@ -8,7 +8,8 @@ use slipway_plan::fingerprint;
 use slipway_platform::cloud::Cloud;
 
 use super::recorded::recorded;
-use crate::hosts::inputs::{Fingerprints, Inputs};
+use crate::hosts::inputs::Inputs;
+use crate::hosts::saved_manifests::Fingerprints;
 use crate::state::State;
 use crate::{Context, Failure};
 

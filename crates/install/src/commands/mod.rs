@@ -10,6 +10,7 @@ pub(crate) mod destroy_node;
 pub(crate) mod image_load;
 pub(crate) mod kubectl;
 pub(crate) mod recover;
+pub(crate) mod release_info;
 pub(crate) mod release_new;
 pub(crate) mod status;
 pub(crate) mod wait_for;

@@ -7,7 +7,7 @@ use slipway_cluster::Client;
 use slipway_config::NetworkType;
 use slipway_finding::Finding;
 
-use super::Wanted;
+use super::wanted::Wanted;
 use crate::manifests::Manifests;
 use crate::proof::{self, Networking};
 use crate::waiting::Stuck;

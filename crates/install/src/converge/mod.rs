@@ -11,25 +11,19 @@ mod fake;
 mod observe;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
-use slipway_plan::{Cluster, Keys, Node, Role};
+use slipway_plan::{Node, Role};
 use slipway_platform::Platform;
 
 pub(crate) use self::api::KubernetesApi;
 pub(crate) use self::observe::observe_and_plan;
+pub(crate) use self::wanted::{Wanted, present_nodes};
 use crate::hosts::directory_copy;
-use crate::manifests::Manifests;
 use crate::proof::Networking;
 use crate::state::State;
 use crate::watch::{Watch, down};
 use crate::{Failure, Stage, kubeconfig};
-
-/// What the cluster should be.
-pub(crate) struct Wanted {
-    pub(crate) cluster: Cluster,
-    pub(crate) keys: Keys,
-    pub(crate) manifests: Manifests,
-}
 
 /// `watch` holds the machines and the deadline. `state` is written to the directory as it changes.
 pub(crate) async fn converge(
@@ -67,11 +61,4 @@ fn refuse_without_masters(platform: &dyn Platform, nodes: &[Node]) -> Result<(),
     let masters = nodes.iter().filter(|node| node.role == Role::Master);
     let failures = masters.filter_map(|node| down(platform, &node.name));
     Failure::if_any(Stage::Infrastructure, failures.collect())
-}
-
-/// The nodes that take part in a run: all but those that the platform has given up on.
-pub(crate) fn present_nodes(platform: &dyn Platform, nodes: &[Node]) -> Vec<Node> {
-    let absent = platform.absent();
-    let is_absent = |node: &Node| absent.iter().any(|it| it.subject.as_ref() == Some(&node.name));
-    nodes.iter().filter(|node| !is_absent(node)).cloned().collect()
 }

@@ -8,7 +8,8 @@ use slipway_plan::{Cgroups, ComponentState, Facts, Health, Node, Observed, Plan,
 use slipway_platform::Platform;
 use tokio::time::{Instant, sleep};
 
-use super::{KubernetesApi, Wanted, present_nodes};
+use super::api::KubernetesApi;
+use super::wanted::{Wanted, present_nodes};
 use crate::agents::{Agents, each};
 use crate::state::State;
 use crate::{Context, Failure, Stage, now};

@@ -9,7 +9,8 @@ use slipway_finding::{Finding, Status};
 use slipway_plan::{Node, call};
 use tokio::time::sleep;
 
-use super::{reach, secrets_in};
+use super::reach;
+use super::secrets::secrets_in;
 use crate::Context;
 use crate::agents::{Agents, each};
 use crate::waiting::Waits;

@@ -14,7 +14,7 @@ use slipway_platform::ssh::{Connection, SshError, Target};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
-use super::{resources, unspooled};
+use super::resources::{self, unspooled};
 use crate::state::random_suffix;
 use crate::{Context, Failure};
 

@@ -5,19 +5,21 @@ mod machines;
 mod nodes;
 mod reach;
 pub(crate) mod resources;
+mod secrets;
 mod workloads;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use slipway_config::{Document, FILE_NAME, Target};
 use slipway_diagnose::{Analysis, Analyzer, Bundle, Catalog, Spool};
-use slipway_finding::{Finding, Redactor, Status};
+use slipway_finding::{Finding, Status};
 use slipway_openshift::{InstallerDir, LOG_FILE};
 use slipway_state::ClusterDir;
 
 pub(crate) use self::live::Live;
 pub(crate) use self::machines::{Machines, log_in};
+use self::resources::unspooled;
+pub use self::secrets::secrets_in;
 use crate::installed::Installed;
 use crate::state::State;
 use crate::{Context, Failure, Stage};
@@ -43,17 +45,6 @@ pub struct Gathered {
     /// What is not in it, and why.
     pub missing: Vec<String>,
     pub analysis: Analysis,
-}
-
-/// The secrets that a directory is known to hold.
-pub fn secrets_in(dir: &ClusterDir) -> Redactor {
-    let mut secrets = Redactor::default();
-    let config = Document::read(&dir.root().join(FILE_NAME)).ok();
-    let config = config.and_then(|it| it.portable(Target::NEWEST_OPENSHIFT));
-    config.iter().flat_map(|it| &it.secrets).for_each(|it| secrets.learn(it.expose()));
-    let password = slipway_state::read_limited(&dir.root().join("auth/kubeadmin-password"), 4096);
-    password.into_iter().flatten().for_each(|it| secrets.learn(&String::from_utf8_lossy(&it)));
-    secrets
 }
 
 /// `gather`: writes a bundle into the directory, and analyses it.
@@ -109,10 +100,6 @@ pub(crate) fn installer_log(dir: &ClusterDir, start: u64) -> io::Result<Vec<u8>>
         start.max(file.metadata()?.len().saturating_sub(INSTALLER_LOG_BYTES)),
     ))?;
     file.take(INSTALLER_LOG_BYTES).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-fn unspooled(error: io::Error) -> slipway_diagnose::Error {
-    slipway_diagnose::Error::Write(std::env::temp_dir(), error)
 }
 
 fn save_and_analyze(

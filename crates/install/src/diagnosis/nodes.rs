@@ -7,7 +7,8 @@ use slipway_finding::{Redactor, error_chain};
 use slipway_plan::{Node, call};
 use slipway_state::ClusterDir;
 
-use super::{reach, resources, unspooled};
+use super::reach;
+use super::resources::{self, unspooled};
 use crate::Failure;
 use crate::agents::{Agents, each};
 use crate::installed::{Installed, connect};

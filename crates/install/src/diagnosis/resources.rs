@@ -9,7 +9,6 @@ use slipway_diagnose::{Bundle, Spool};
 use slipway_finding::{Redactor, error_chain};
 use tokio::time::timeout;
 
-use super::unspooled;
 use super::workloads::leave_out_private_parts;
 use crate::Failure;
 
@@ -88,4 +87,9 @@ async fn within<T>(
 ) -> Result<T, String> {
     let late = slipway_cluster::Error::TimedOut(limit.as_secs());
     timeout(limit, asking).await.unwrap_or(Err(late)).map_err(|error| error_chain(&error))
+}
+
+/// The error for a bundle's scratch file that cannot be written.
+pub(super) fn unspooled(error: std::io::Error) -> slipway_diagnose::Error {
+    slipway_diagnose::Error::Write(std::env::temp_dir(), error)
 }

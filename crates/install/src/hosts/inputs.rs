@@ -1,7 +1,7 @@
 //! Which config and manifests a directory last gave its cluster. Comparing that with what the masters
 //! have tells a user's own edit from an edit that another copy of the directory has applied.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,16 +12,13 @@ use slipway_state::{
     ClusterDir, Error, parse_versioned, read_text, read_versioned, write_versioned,
 };
 
-use super::saved_manifests;
+use super::saved_manifests::{self, Fingerprints};
 use crate::manifests::Manifests;
 use crate::{Context, Failure};
 
 pub(crate) const FILE: &str = "inputs.json";
 const VERSION: u32 = 1;
 const MAX_CONFIG_BYTES: u64 = 8 << 20;
-
-/// Each file's fingerprint, by its path in the directory.
-pub(crate) type Fingerprints = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -10,9 +10,11 @@ use slipway_finding::{Finding, printable};
 use slipway_plan::fingerprint;
 use slipway_state::{ClusterDir, Error, create_private_dir, read_limited, write_durably};
 
-use super::inputs::Fingerprints;
 use crate::manifests::{DEPTH_LIMIT, FILE_LIMIT, is_applied, is_untouched};
 use crate::{Failure, Stage};
+
+/// Each file's fingerprint, by its path in the directory.
+pub(crate) type Fingerprints = BTreeMap<String, String>;
 
 /// For names and contents together. In base64, and with the other files, that stays below the 32 MiB
 /// that an agent takes.

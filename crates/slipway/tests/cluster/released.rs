@@ -33,15 +33,12 @@ fn released_binary() -> &'static str {
 }
 
 /// Installs the cluster with the released binary, and starts a pod on `node`.
-fn install_with(released: &str, cluster: &Cluster, node: &str) {
-    let launcher = cluster.launcher.iter().map(|word| word.replace(BINARY, released)).collect();
-    let earlier =
-        Cluster { dir: cluster.dir.clone(), launcher, scratch: tempfile::tempdir().unwrap() };
-    // Dropping it would destroy the cluster.
-    let earlier = std::mem::ManuallyDrop::new(earlier);
-    earlier.create();
-    earlier.start(&earlier.web_pod("steady", node));
-    std::fs::remove_dir_all(earlier.scratch.path()).unwrap();
+fn install_with(released: &str, cluster: &mut Cluster, node: &str) {
+    let earlier = cluster.launcher.iter().map(|word| word.replace(BINARY, released)).collect();
+    let todays = std::mem::replace(&mut cluster.launcher, earlier);
+    cluster.create();
+    cluster.start(&cluster.web_pod("steady", node));
+    cluster.launcher = todays;
 }
 
 fn assert_works_unchanged(cluster: &Cluster) {
@@ -65,8 +62,8 @@ fn assert_works_unchanged(cluster: &Cluster) {
 fn opt_in_a_local_cluster_of_the_released_commit_runs_on_grows_and_is_destroyed() {
     let released = released_binary();
     let _sealed = seal();
-    let cluster = Cluster::new(1, 0);
-    install_with(released, &cluster, "master-0");
+    let mut cluster = Cluster::new(1, 0);
+    install_with(released, &mut cluster, "master-0");
     assert_works_unchanged(&cluster);
 
     let config = cluster.read("install-config.yaml");
@@ -84,9 +81,9 @@ fn opt_in_a_local_cluster_of_the_released_commit_runs_on_grows_and_is_destroyed(
 #[ignore = "builds the released commit"]
 fn opt_in_hosts_of_the_released_commit_run_on_are_repaired_and_are_given_back() {
     let released = released_binary();
-    let cluster = OnHosts::new(&["cp1", "w1"], 2);
+    let mut cluster = OnHosts::new(&["cp1", "w1"], 2);
     let before = ["cp1", "w1"].map(|host| (host, cluster.traces(host)));
-    install_with(released, &cluster, "w1");
+    install_with(released, &mut cluster, "w1");
     assert_works_unchanged(&cluster);
 
     cluster.sh("w1", "rm /opt/slipway/bin/runc");

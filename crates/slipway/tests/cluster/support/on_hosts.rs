@@ -1,6 +1,6 @@
 //! A cluster on hosts with real systemd and sshd.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -113,6 +113,12 @@ impl Deref for OnHosts {
 
     fn deref(&self) -> &Cluster {
         &self.cluster
+    }
+}
+
+impl DerefMut for OnHosts {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.cluster
     }
 }
 
