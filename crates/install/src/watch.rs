@@ -1,7 +1,7 @@
 //! Watching the nodes during a wait, so that a failure is named and not just timed out.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use slipway_cluster::Client;
@@ -31,7 +31,8 @@ pub(crate) struct Watch<'a> {
     /// The API that is asked about a pod which a wait has timed out on.
     client: Option<&'a Client>,
     limit: Duration,
-    deadline: Instant,
+    /// Set when the first wait begins, so that looking at the nodes beforehand does not count.
+    deadline: OnceLock<Instant>,
     /// Nodes that are about to be configured: how they fail until then says nothing.
     excused: Mutex<BTreeSet<String>>,
 }
@@ -53,7 +54,7 @@ impl<'a> Watch<'a> {
             live: Live::new(context),
             waits,
             limit,
-            deadline: Instant::now() + limit,
+            deadline: OnceLock::new(),
             excused,
         }
     }
@@ -96,12 +97,13 @@ impl<'a> Watch<'a> {
         stage: Stage,
         work: impl Future<Output = Result<T, Finding>>,
     ) -> Result<T, Failure> {
+        let deadline = *self.deadline.get_or_init(|| Instant::now() + self.limit);
         let cause = tokio::select! {
             outcome = work => return outcome.map_err(Failure::at(stage)),
             finding = self.until_hopeless() => Some(finding),
             finding = self.live.until_blocked(self.agents, self.nodes) => Some(finding),
             finding = self.live.until_fatal(self.agents, self.nodes, &self.waits) => Some(finding),
-            () = sleep_until(self.deadline) => None,
+            () = sleep_until(deadline) => None,
         };
         if let Some(finding) = cause {
             return Err(Failure::new(stage, finding));
