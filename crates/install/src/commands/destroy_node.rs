@@ -8,7 +8,7 @@ use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
 use slipway_platform::Platform;
 use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::agents::{Agents, each};
 use crate::checks::judge;
@@ -24,6 +24,8 @@ use crate::{Context, Failure, Stage, kubeconfig};
 
 /// Kubernetes gives a node up after 50 s without a word.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
+/// etcd needs a few seconds to elect a leader, as after an earlier run has removed the last one.
+const ELECTION_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Result<(), Failure> {
     let Context { dir, events, .. } = context;
@@ -162,9 +164,16 @@ async fn staying_voters(
     let name = &leaving.name;
     let others =
         state.nodes.iter().filter(|it| it.name != *name && state.etcd_members.contains(&it.name));
-    // Only a member that is part of a quorum answers this.
+    // Only a member that is part of a quorum answers this, and none does during an election.
     let answers = each(others, async |node| {
-        (node.name.clone(), agents.call::<call::Etcd>(&node.name, &EtcdRequest::List).await.ok())
+        let deadline = Instant::now() + ELECTION_LIMIT;
+        loop {
+            let members = agents.call::<call::Etcd>(&node.name, &EtcdRequest::List).await.ok();
+            if members.is_some() || !agents.0.is_up(&node.name) || Instant::now() > deadline {
+                return (node.name.clone(), members);
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
     })
     .await;
     let (staying, working): (_, Vec<_>) = (
