@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_finding::{Evidence, Finding, Status, printable};
+use slipway_finding::{Evidence, Finding, Id, Status, printable};
 
 use crate::cursor::{Cursor, Place};
 use crate::excerpt::Excerpts;
@@ -69,7 +69,7 @@ impl Report {
     /// Warns, under OpenShift, of a form that slipway reads and the stock installer does not.
     pub(crate) fn unportable(&mut self, at: &Place, form: &str, fix: impl Into<String>) {
         let summary = format!("slipway reads {form}, but stock openshift-install does not");
-        let finding = Finding::warn("config.not-portable", summary).fix(fix);
+        let finding = Finding::warn(Id::ConfigNotPortable, summary).fix(fix);
         self.only_under_openshift(|report| report.add(finding, &[at]));
     }
 

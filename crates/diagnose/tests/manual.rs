@@ -51,7 +51,9 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 fn every_id_that_the_source_spells_out_is_explained() {
     let catalog = Catalog::load(&[]).unwrap();
     let finding = regex::Regex::new(r#"Finding::\w+\(\s*(?:[\w:]+,\s*)?"([a-z.-]+)""#).unwrap();
-    let mut ids = std::collections::BTreeSet::new();
+    let typed = regex::Regex::new(r#"=> "([a-z.-]+)""#).unwrap();
+    let typed = typed.captures_iter(include_str!("../../finding/src/id.rs"));
+    let mut ids: std::collections::BTreeSet<_> = typed.map(|it| it[1].to_owned()).collect();
     for path in sources(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))) {
         let text = fs::read_to_string(path).unwrap();
         let product = text.split("#[cfg(test)]\nmod tests").next().unwrap();

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Id;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -43,9 +45,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(status: Status, id: &str, summary: impl Into<String>) -> Self {
+    pub fn new(status: Status, id: impl AsRef<str>, summary: impl Into<String>) -> Self {
         Self {
-            id: id.to_owned(),
+            id: id.as_ref().to_owned(),
             status,
             summary: summary.into(),
             fix: None,
@@ -55,19 +57,19 @@ impl Finding {
         }
     }
 
-    pub fn pass(id: &str, summary: impl Into<String>) -> Self {
+    pub fn pass(id: impl AsRef<str>, summary: impl Into<String>) -> Self {
         Self::new(Status::Pass, id, summary)
     }
 
-    pub fn fail(id: &str, summary: impl Into<String>) -> Self {
+    pub fn fail(id: impl AsRef<str>, summary: impl Into<String>) -> Self {
         Self::new(Status::Fail, id, summary)
     }
 
-    pub fn warn(id: &str, summary: impl Into<String>) -> Self {
+    pub fn warn(id: impl AsRef<str>, summary: impl Into<String>) -> Self {
         Self::new(Status::Warn, id, summary)
     }
 
-    pub fn unknown(id: &str, summary: impl Into<String>) -> Self {
+    pub fn unknown(id: impl AsRef<str>, summary: impl Into<String>) -> Self {
         Self::new(Status::Unknown, id, summary)
     }
 
@@ -103,6 +105,10 @@ impl Finding {
             columns: None,
         });
         self
+    }
+
+    pub fn is(&self, id: Id) -> bool {
+        self.id == id.as_str()
     }
 
     pub fn is_failure(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod event;
 mod finding;
+mod id;
 mod progress;
 mod redactor;
 mod secret;
@@ -9,6 +10,7 @@ mod text;
 
 pub use event::{Event, Events};
 pub use finding::{Evidence, Finding, Status};
+pub use id::Id;
 pub use progress::Progress;
 pub use redactor::Redactor;
 pub use secret::{Secret, exposed};

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use slipway_finding::{Finding, error_chain};
+use slipway_finding::{Finding, Id, error_chain};
 use slipway_plan::{Call, CallName, Node, PROTOCOL_VERSION, Part, call};
 use slipway_platform::Platform;
 use slipway_platform::subprocess::{self, Input, RunError};
@@ -43,7 +43,7 @@ impl AgentError {
         match self {
             Self::Answer(error) => error.finding().subject(node),
             Self::Absent(finding) => *finding.clone(),
-            _ => Finding::fail("node.agent-failed", format!("{node}: {}", error_chain(self)))
+            _ => Finding::fail(Id::AgentFailed, format!("{node}: {}", error_chain(self)))
                 .subject(node)
                 .fix("Run `slipway create cluster` again, which restarts what has stopped."),
         }

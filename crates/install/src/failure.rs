@@ -3,7 +3,7 @@
 use slipway_finding::{Finding, Status, error_chain};
 use slipway_registry::PullError;
 
-/// Each has its own exit code.
+/// Each stage has its own exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Other,
@@ -34,12 +34,12 @@ impl Failure {
         Self { stage, finding: Box::new(finding), others: Vec::new(), bundle: None }
     }
 
-    /// For `map_err`.
+    /// Makes the function that `map_err` takes.
     pub(crate) fn at(stage: Stage) -> impl Fn(Finding) -> Self {
         move |finding| Self::new(stage, finding)
     }
 
-    /// For findings of which at least one is a failure. That one leads.
+    /// Takes findings of which at least one is a failure, and puts the first failure in front.
     pub(crate) fn of_all(stage: Stage, mut findings: Vec<Finding>) -> Self {
         let first =
             findings.iter().position(Finding::is_failure).map(|place| findings.remove(place));
@@ -89,9 +89,10 @@ impl From<slipway_platform::Error> for Failure {
     fn from(error: slipway_platform::Error) -> Self {
         let finding = error.finding();
         let stage = match error {
-            slipway_platform::Error::State(_) => Stage::Other,
-            _ if finding.id == "release.unsupported" => Stage::Other,
-            _ if finding.id.starts_with("config.") => Stage::Config,
+            slipway_platform::Error::State(_) | slipway_platform::Error::OpenShift(_) => {
+                Stage::Other
+            }
+            slipway_platform::Error::Config(_) => Stage::Config,
             _ => Stage::Infrastructure,
         };
         Self::new(stage, finding)

@@ -6,9 +6,9 @@ use futures_util::future::select_ok;
 use slipway_cluster::Client;
 use slipway_finding::{Finding, error_chain};
 use slipway_plan::{Credentials, Keys};
-use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
+use slipway_platform::{Platform, PlatformKind};
 use tokio::time::{sleep, timeout};
 
 use crate::request::refuse_openshift_directory;
@@ -37,14 +37,16 @@ impl Installed {
             .fix("Pass its --dir. `slipway status --all` lists this machine's clusters.");
             return Err(Failure::new(Stage::Other, finding));
         };
-        let platform: Box<dyn Platform> = match Hosts::recorded(dir, &context.ssh)? {
-            Some(hosts) => Box::new(hosts),
-            None => Box::new(Local::recorded(dir, cache)?.ok_or_else(unfinished)?),
+        let platform: Box<dyn Platform> = match state.platform {
+            Some(PlatformKind::Local) => {
+                Box::new(Local::recorded(dir, cache)?.ok_or_else(unfinished)?)
+            }
+            _ => Box::new(Hosts::recorded(dir, &context.ssh)?.ok_or_else(unfinished)?),
         };
         Ok(Self { state, keys: read_keys(dir)?, platform })
     }
 
-    /// For a command that talks to the nodes.
+    /// Also logs in to the nodes, for a command that calls their agents.
     pub(crate) async fn connected(context: &Context) -> Result<Self, Failure> {
         let mut installed = Self::open(context)?;
         installed.platform.connect().await;

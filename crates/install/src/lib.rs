@@ -5,8 +5,10 @@ mod archive;
 mod checks;
 mod cloud;
 mod commands;
+mod config_file;
 mod converge;
 mod diagnosis;
+mod engine;
 mod failure;
 mod hosts;
 mod installed;
@@ -15,14 +17,16 @@ mod kubeconfig;
 mod manifests;
 pub mod openshift;
 mod preflight;
-mod prepare;
 mod proof;
+mod provision;
 mod published;
 mod registries;
 mod release;
 mod request;
+mod settle;
 mod state;
 mod waiting;
+mod wanted;
 mod watch;
 
 use std::path::PathBuf;
@@ -35,7 +39,7 @@ pub use checks::skip;
 pub use cloud::outdated::refuse_outdated_by_tag;
 pub use cloud::volumes::keep_openshift_volumes;
 pub use cloud::{cloud_of, with_bootstrap_machine};
-pub use commands::create_cluster::{Created, PlannedStep, create_cluster, plan_cluster};
+pub use commands::create_cluster::{Created, create_cluster, plan_cluster};
 pub use commands::create_install_config::NewConfig;
 pub use commands::create_kubeconfig::create_kubeconfig;
 pub use commands::create_manifests::create_manifests;
@@ -49,21 +53,26 @@ pub use commands::release_info::open_release;
 pub use commands::release_new::NewRelease;
 pub use commands::status::{NodeReport, Status, status};
 pub use commands::wait_for::{Milestone, wait_for};
+pub use config_file::ConfigFile;
 pub use diagnosis::{Gathered, Inquiry, analyze_running, gather, secrets_in};
+pub use engine::{Engine, Kubernetes};
 pub use failure::{Failure, Stage};
 pub use hosts::first_boot::create_first_boot_files;
 pub use hosts::remove::hosts_of;
 pub use kubeconfig::working_kubeconfig;
 pub use preflight::{Report, check_offline, preflight};
+pub use provision::PlannedStep;
 pub use published::Published;
-pub use registries::{Registries, intent_in};
+pub use registries::Registries;
 pub use request::{Naming, RELEASE_CHOICES, target_of};
+pub use slipway_platform::Mode;
 pub use slipway_platform::cloud::{Destroyed, KeptVolume};
 
 /// What every command works with.
 #[derive(Debug, Clone)]
 pub struct Context {
     pub dir: ClusterDir,
+    pub config: ConfigFile,
     pub cache: Cache,
     pub sources: Sources,
     pub naming: Naming,
@@ -76,7 +85,14 @@ pub struct Context {
     pub events: Events,
 }
 
-/// Unix seconds.
+impl Context {
+    /// Whether the user has named this check in `--skip-check`.
+    fn skips(&self, id: impl AsRef<str>) -> bool {
+        self.skipped_checks.iter().any(|skipped| skipped == id.as_ref())
+    }
+}
+
+/// The time in Unix seconds.
 fn now() -> i64 {
     let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     i64::try_from(since_epoch.as_secs()).unwrap_or(i64::MAX)

@@ -1,23 +1,21 @@
-//! The options for reaching registries, and what a directory's config adds to them.
+//! The options for reaching registries.
 
 use std::path::PathBuf;
 
-use slipway_config::{Document, FILE_NAME, Intent, Target};
 use slipway_finding::Events;
 use slipway_preflight::Pulls;
 use slipway_registry::{Credentials, LayerCache};
 use slipway_release::{Cache, Verifier};
-use slipway_state::ClusterDir;
 
 use crate::Failure;
 
 #[derive(Debug, Clone, Default)]
 pub struct Registries {
-    /// With none, the files of podman and Docker.
+    /// The file with the logins. Without one, podman's and Docker's files are read.
     pub credentials: Option<PathBuf>,
     pub insecure: bool,
     pub graph_url: Option<url::Url>,
-    /// Trusted to sign releases, besides Red Hat's.
+    /// The keys that are trusted to sign releases, besides Red Hat's.
     pub signing_keys: Vec<PathBuf>,
     pub signatures: Vec<PathBuf>,
 }
@@ -43,11 +41,4 @@ impl Registries {
             events: events.clone(),
         })
     }
-}
-
-/// What the directory's config says, as far as it can be read.
-pub fn intent_in(dir: &ClusterDir) -> Option<Intent> {
-    let document = Document::read(&dir.root().join(FILE_NAME)).ok()?;
-    let is_ours = document.uses_slipway_platform();
-    Some(document.intent(if is_ours { Target::Kubernetes } else { Target::NEWEST_OPENSHIFT }))
 }

@@ -46,7 +46,7 @@ impl Request {
         })
     }
 
-    /// With a build for each of the machines' `architectures`.
+    /// Gets the release, with a build for each of the machines' `architectures`.
     pub(crate) async fn resolve(
         &self,
         context: &Context,
@@ -64,7 +64,7 @@ impl Request {
                 .others
                 .get(architecture)
                 .map(|digest| RecordedRelease { digest: digest.clone(), ..main.recorded.clone() });
-            // A rebuilt directory has only one master's.
+            // A directory that `recover` rebuilt has only the build of one master.
             let other = match known.and_then(|it| kept(context, &it, tree.clone()).ok()) {
                 Some(other) => other,
                 None => Resolved { tree, ..self.open(context, architecture).await? },
@@ -130,7 +130,7 @@ impl Request {
             }
             Kind::Published(wanted) => {
                 let pulls = context.registries.open(&context.events)?;
-                let access = pulls.access(crate::intent_in(&context.dir).as_ref());
+                let access = pulls.access(context.config.intent().as_ref());
                 let payload = crate::published::open(wanted, Some(architecture), &pulls, &access)
                     .await?
                     .payload;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use slipway_config::{Document, Target};
-use slipway_finding::Finding;
+use slipway_finding::{Finding, Id};
 use slipway_openshift::{InstallerDir, Pinned};
 use slipway_preflight::Wanted;
 use slipway_registry::{Layout, Location, Reference, oci};
@@ -29,16 +29,16 @@ pub struct Naming {
 pub(crate) struct Request {
     pub(crate) text: String,
     pub(crate) kind: Kind,
-    /// What the name shows. Only the image itself can tell for sure.
+    /// The kind of release that the name suggests. Only the image itself can tell for sure.
     pub(crate) likely: Option<Target>,
-    /// The user's own program that it is pinned in, and the version which that says it has.
+    /// The user's own `openshift-install` that pins this release, and the version that it reports.
     pub(crate) installer: Option<PathBuf>,
     pub(crate) version: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Kind {
-    /// Built here, in this version or the default one.
+    /// A release that slipway builds, in this version or the default one.
     Kubernetes(Option<String>),
     Published(Wanted),
 }
@@ -60,15 +60,22 @@ impl Request {
             (Some(asked), _) => {
                 match installer_dir.record()?.release.filter(|pinned| asked.describes(pinned)) {
                     Some(pinned) => Self::of_record(&pinned).map(Some),
-                    None => Ok(Some(asked)),
+                    // A pull spec that shows no kind is Kubernetes for a cluster that runs Kubernetes.
+                    None => Ok(Some(Self {
+                        likely: asked.likely.or(recorded.map(|_| Target::Kubernetes)),
+                        ..asked
+                    })),
                 }
             }
-            (None, Some(text)) => Self::parse(text, dir.root()).map(Some),
+            (None, Some(text)) => Ok(Some(Self {
+                likely: Some(Target::Kubernetes),
+                ..Self::parse(text, dir.root())?
+            })),
             (None, None) => Self::of_openshift_directory(&installer_dir).await,
         }
     }
 
-    /// What the user has said in so many words.
+    /// The release that an option, the environment or the config names.
     pub(crate) async fn asked_for(
         naming: &Naming,
         dir: &ClusterDir,
@@ -215,7 +222,7 @@ impl Request {
         }
     }
 
-    /// For an image that turned out to be OpenShift's where the config is not.
+    /// The failure for an OpenShift image with a config that is for Kubernetes.
     pub(crate) fn unsupported(&self) -> Failure {
         let summary =
             format!("{} is an OpenShift release, and this directory is not for one", self.text);
@@ -250,7 +257,7 @@ fn unknown(summary: String) -> Failure {
 }
 
 pub(crate) fn not_chosen() -> Failure {
-    let finding = Finding::fail("release.not-chosen", "nothing says which release this is for")
+    let finding = Finding::fail(Id::ReleaseNotChosen, "nothing says which release this is for")
         .fix(format!("Pass --release, or set `release` in the config: {RELEASE_CHOICES}."));
     Failure::new(Stage::Usage, finding)
 }

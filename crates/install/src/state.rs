@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use slipway_config::{InstallConfig, NetworkType};
 use slipway_finding::Finding;
-use slipway_plan::{Keys, Node, PkiError};
-use slipway_platform::cloud::Cloud;
-use slipway_platform::hosts::Hosts;
-use slipway_platform::local::Local;
+use slipway_plan::{Keys, Node};
+use slipway_platform::PlatformKind;
 use slipway_state::{ClusterDir, read_versioned, write_versioned};
+use uuid::Uuid;
 
 use crate::{Failure, Stage, now};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const KEYS_VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,10 +23,12 @@ pub(crate) struct State {
     version: u32,
     pub(crate) identity: Identity,
     pub(crate) release: RecordedRelease,
+    /// `None` only in a state of version 1 whose machines were never begun.
+    pub(crate) platform: Option<PlatformKind>,
     /// The config's values that cannot change, by field.
     fixed: BTreeMap<String, String>,
     pub(crate) certificate_lifetime_seconds: u64,
-    /// A machine that leaves the config stays in the cluster. Changed only by `set_nodes`.
+    /// A machine that leaves the config stays in the cluster. Only `set_nodes` changes this list.
     pub(crate) nodes: Vec<Node>,
     /// How often the nodes have changed, which tells the older of two copies.
     generation: u64,
@@ -45,7 +47,7 @@ pub(crate) struct Identity {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RecordedRelease {
-    /// As the user wrote it.
+    /// The release as the user named it.
     pub(crate) request: String,
     pub(crate) digest: String,
     pub(crate) version: String,
@@ -55,35 +57,25 @@ pub(crate) struct RecordedRelease {
 }
 
 impl Identity {
-    /// The forms are those of `openshift-install`.
-    pub(crate) fn generate(name: &str) -> Result<Self, Failure> {
-        let mut bytes = random::<16>()?;
-        (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
-        let parts = [&bytes[..4], &bytes[4..6], &bytes[6..8], &bytes[8..10], &bytes[10..]];
+    /// The ids have the forms that `openshift-install` gives them.
+    pub(crate) fn generate(name: &str) -> Self {
         let stem: String = name.replace('.', "-").chars().take(21).collect();
-        Ok(Self {
+        Self {
             name: name.to_owned(),
-            cluster_id: parts.map(hex::encode).join("-"),
-            infra_id: format!("{}-{}", stem.trim_end_matches('-'), random_suffix()?),
-        })
+            cluster_id: Uuid::new_v4().to_string(),
+            infra_id: format!("{}-{}", stem.trim_end_matches('-'), random_suffix()),
+        }
     }
 }
 
-pub(crate) fn random_suffix() -> Result<String, Failure> {
-    // No vowels, so no words.
+pub(crate) fn random_suffix() -> String {
+    // The alphabet has no vowels, so that a suffix spells no word.
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    let letter = |byte: u8| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]);
-    Ok(random::<5>()?.map(letter).iter().collect())
-}
-
-fn random<const N: usize>() -> Result<[u8; N], PkiError> {
-    let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes)?;
-    Ok(bytes)
+    let letter = |byte: &u8| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]);
+    Uuid::new_v4().as_bytes()[..5].iter().map(letter).collect()
 }
 
 const NETWORK_TYPE: &str = "networking.networkType";
-const PLATFORM: &str = "platform";
 
 fn fixed_fields(config: &InstallConfig) -> BTreeMap<String, String> {
     fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
@@ -95,7 +87,6 @@ fn fixed_fields(config: &InstallConfig) -> BTreeMap<String, String> {
     [
         ("metadata.name", config.name.clone()),
         ("baseDomain", config.base_domain.clone()),
-        (PLATFORM, config.platform.key().to_owned()),
         (NETWORK_TYPE, network_type.to_owned()),
         ("networking.machineNetwork", list(&networking.machine_networks, ToString::to_string)),
         ("networking.clusterNetwork", pods),
@@ -115,6 +106,7 @@ impl State {
             version: VERSION,
             identity,
             release,
+            platform: PlatformKind::of_config(&config.platform),
             fixed: fixed_fields(config),
             certificate_lifetime_seconds: 0,
             nodes: Vec::new(),
@@ -125,18 +117,23 @@ impl State {
 
     pub(crate) fn read(dir: &ClusterDir) -> Result<Option<Self>, slipway_state::Error> {
         let mut state: Option<Self> = read_versioned(&Self::path(dir), VERSION)?;
-        // The first release did not record the platform. A cloud has it in its own record.
-        if let Some(state) = state.as_mut().filter(|_| !Cloud::is_in(dir)) {
-            let key = match (Local::has_remains(dir), dir.private().join(Hosts::FILE).exists()) {
-                (true, false) => Some("local"),
-                (false, true) => Some("none"),
-                _ => None,
-            };
-            if let Some(key) = key {
-                state.fixed.entry(PLATFORM.to_owned()).or_insert_with(|| key.to_owned());
-            }
+        if let Some(state) = state.as_mut().filter(|state| state.was_migrated()) {
+            state.platform = PlatformKind::of_records(dir)?;
         }
         Ok(state)
+    }
+
+    /// Whether the directory's file is still in an earlier format.
+    pub(crate) fn was_migrated(&self) -> bool {
+        self.version < VERSION
+    }
+
+    pub(crate) fn is_in_cloud(&self) -> bool {
+        self.platform.is_some_and(PlatformKind::is_cloud)
+    }
+
+    pub(crate) fn has_private_masters(&self) -> bool {
+        self.platform.is_some_and(PlatformKind::has_private_masters)
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, slipway_state::Error> {
@@ -148,7 +145,7 @@ impl State {
     }
 
     pub(crate) fn write(&self, dir: &ClusterDir) -> Result<(), Failure> {
-        Ok(write_versioned(&Self::path(dir), self)?)
+        Ok(write_versioned(&Self::path(dir), &Self { version: VERSION, ..self.clone() })?)
     }
 
     pub(crate) fn write_metadata(&self, dir: &ClusterDir) -> Result<(), Failure> {
@@ -179,14 +176,17 @@ impl State {
 
     /// A failure for each value that the config has changed and the cluster cannot.
     pub(crate) fn conflicts(&self, config: &InstallConfig) -> Vec<Finding> {
+        let (mut recorded, mut wanted) = (self.fixed.clone(), fixed_fields(config));
+        recorded.extend(self.platform.map(|kind| ("platform".to_owned(), kind.key().to_owned())));
+        wanted.insert("platform".to_owned(), config.platform.key().to_owned());
         let conflict = |(field, new): (String, String)| {
-            let old = self.fixed.get(&field).filter(|old| **old != new)?;
+            let old = recorded.get(&field).filter(|old| **old != new)?;
             let old = if old.is_empty() { "the default" } else { old };
             let summary = format!("{field} cannot change: this cluster was made with {old}");
             let fix = "Put the value back, or run `slipway destroy cluster` first.";
             Some(Finding::fail("config.immutable", summary).field(field).fix(fix))
         };
-        fixed_fields(config).into_iter().filter_map(conflict).collect()
+        wanted.into_iter().filter_map(conflict).collect()
     }
 }
 
@@ -205,13 +205,13 @@ pub(crate) fn generate_keys() -> Result<Keys, Failure> {
 }
 
 pub(crate) fn write_keys(dir: &ClusterDir, keys: &Keys) -> Result<(), Failure> {
-    Ok(write_versioned(&keys_path(dir), &StoredKeys { version: VERSION, keys: keys.clone() })?)
+    Ok(write_versioned(&keys_path(dir), &StoredKeys { version: KEYS_VERSION, keys: keys.clone() })?)
 }
 
 /// Keys are written before the state, so a cluster that has state has keys.
 pub(crate) fn read_keys(dir: &ClusterDir) -> Result<Keys, Failure> {
     let path = keys_path(dir);
-    let stored: Option<StoredKeys> = read_versioned(&path, VERSION)?;
+    let stored: Option<StoredKeys> = read_versioned(&path, KEYS_VERSION)?;
     stored.map(|stored| stored.keys).ok_or_else(|| {
         let finding = Finding::fail("state.damaged", format!("{} is missing", path.display()));
         Failure::new(Stage::Other, finding.fix("Restore it from a backup, or destroy the cluster."))
@@ -220,13 +220,40 @@ pub(crate) fn read_keys(dir: &ClusterDir) -> Result<Keys, Failure> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    const V1: &str = include_str!("../formats/state.v1.json");
+
     #[test]
     fn every_stored_version_opens_whole() {
-        slipway_testbed::assert_opens_whole::<super::State>(include_str!(
-            "../formats/state.v1.json"
-        ));
-        slipway_testbed::assert_opens_whole::<super::StoredKeys>(include_str!(
-            "../formats/keys.v1.json"
-        ));
+        slipway_testbed::assert_opens_whole::<State>(V1);
+        slipway_testbed::assert_opens_whole::<State>(include_str!("../formats/state.v2.json"));
+        slipway_testbed::assert_opens_whole::<StoredKeys>(include_str!("../formats/keys.v1.json"));
+    }
+
+    #[test]
+    fn version_1_gets_its_platform_from_the_records_beside_it_and_keeps_it_once_written() {
+        let cloud = include_str!("../../platform/formats/cloud.v1.json");
+        for (records, platform) in [
+            (&[][..], None),
+            (&[("local/platform.json", "{}")], Some(PlatformKind::Local)),
+            (&[("hosts.json", "{}")], Some(PlatformKind::Hosts)),
+            (&[("hosts.json", "{}"), ("cloud.json", cloud)], Some(PlatformKind::Aws)),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let dir = ClusterDir::at(folder.path()).unwrap();
+            dir.create_private().unwrap();
+            for (name, text) in records.iter().chain(&[("state.json", V1)]) {
+                let path = dir.private().join(name);
+                std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+                std::fs::write(path, text).unwrap();
+            }
+            let state = State::read(&dir).unwrap().unwrap();
+            assert_eq!(state.platform, platform);
+
+            state.write(&dir).unwrap();
+            slipway_state::remove_if_present(&dir.private().join("hosts.json")).unwrap();
+            assert_eq!(State::read(&dir).unwrap(), Some(State { version: VERSION, ..state }));
+        }
     }
 }

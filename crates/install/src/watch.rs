@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slipway_cluster::Client;
 use slipway_diagnose::scrubbed;
-use slipway_finding::{Events, Finding, Redactor};
+use slipway_finding::{Events, Finding, Id, Redactor};
 use slipway_plan::{ComponentState, Node, call, gates, paths};
 use slipway_platform::Platform;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -132,12 +132,8 @@ impl<'a> Watch<'a> {
         let (node, name, state) =
             troubles.iter().find(|(.., it)| is_fatal && it == state || it.is_hopeless())?;
         let summary = format!("{name} on {node} keeps failing: {}", detail(state));
-        let finding = with_log(
-            Finding::fail("node.component-failed", summary).subject(node),
-            node,
-            name,
-            state,
-        );
+        let finding =
+            with_log(Finding::fail(Id::ComponentFailed, summary).subject(node), node, name, state);
         let finding = finding
             .fix("Mend what its log shows, then run `slipway create cluster` again: it resumes.");
         // A wait that ends has its cause named from the bundle, whose lines have their numbers.
@@ -186,7 +182,7 @@ impl<'a> Watch<'a> {
         let stuck = self.waits.reasons().into_iter().next();
         let Stuck { what, node, .. } = stuck.unwrap_or_else(|| Stuck::new("the nodes to answer"));
         let finding = Finding::fail(
-            "install.timeout",
+            Id::InstallTimeout,
             format!("after {limit}, still waiting for {what}"),
         )
         .fix(

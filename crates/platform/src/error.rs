@@ -15,6 +15,12 @@ pub enum Error {
     Netlink { action: &'static str, source: rtnetlink::Error },
     #[error("cannot {action}: {output}")]
     Helper { action: String, output: String },
+    /// The config asks for something that the platform cannot do, or cannot change.
+    #[error("{}", .0.summary)]
+    Config(Box<Finding>),
+    /// The cluster was made by `openshift-install`, and only that can destroy it.
+    #[error("{0} is an OpenShift cluster, and --infra-id is for Kubernetes")]
+    OpenShift(String),
     /// The cause is known, and so is the fix.
     #[error("{}", .0.summary)]
     Refused(Box<Finding>),
@@ -39,6 +45,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn config(finding: Finding) -> Self {
+        Self::Config(Box::new(finding))
+    }
+
     pub(crate) fn of_host(&self, name: &str) -> Finding {
         let finding = self.finding();
         let summary =
@@ -50,7 +60,9 @@ impl Error {
         match self {
             Self::State(error) => error.finding(),
             Self::Release(error) => error.finding(),
-            Self::Refused(finding) => (**finding).clone(),
+            Self::Config(finding) | Self::Refused(finding) => (**finding).clone(),
+            Self::OpenShift(_) => Finding::fail("release.unsupported", self.to_string())
+                .fix("Run `slipway destroy cluster` in a directory with its metadata.json."),
             _ => Finding::fail("platform.failed", error_chain(self))
                 .fix("Mend that, and run the same command again."),
         }

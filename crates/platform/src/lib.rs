@@ -3,6 +3,7 @@
 pub mod cloud;
 mod error;
 pub mod hosts;
+mod kind;
 #[cfg_attr(not(target_os = "linux"), path = "no_local.rs")]
 pub mod local;
 pub mod ssh;
@@ -17,7 +18,15 @@ use slipway_finding::{Events, Finding};
 use slipway_plan::{CallName, Machine};
 
 pub use self::error::Error;
+pub use self::kind::PlatformKind;
 use self::subprocess::{Input, RunError};
+
+/// Whether a command makes its changes, or only lists them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Apply,
+    DryRun,
+}
 
 pub trait Platform: Send + Sync {
     /// The machines that the config asks for, and those made earlier. Creates nothing.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use slipway_config::{Intent, Site, Target};
-use slipway_finding::Finding;
+use slipway_finding::{Finding, Id};
 
 use crate::manifests::check_manifests;
 use crate::{Pullers, ReleaseCheck, aws, check_ignition, network, planned_nodes, vsphere};
@@ -82,7 +82,7 @@ pub async fn check_install(install: Install<'_>) -> Vec<Finding> {
     let has_hosts =
         matches!(&install.intent.site, Site::Existing(existing) if !existing.hosts.is_empty());
     let hosts = Vec::from_iter(has_hosts.then(|| {
-        Finding::unknown("hosts.not-checked", "the hosts were not logged in to, and no login for their registries was tried")
+        Finding::unknown(Id::HostsNotChecked, "the hosts were not logged in to, and no login for their registries was tried")
             .fix("Check that ssh reaches each of them. To try a registry's login, give it as a pull secret.")
     }));
     [

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use slipway_install::Inquiry;
+use slipway_install::openshift::Consent;
 use slipway_registry::Location;
 use slipway_registry::oci::go_name;
 
@@ -246,6 +247,10 @@ pub(crate) enum Destroy {
 }
 
 impl Cli {
+    pub(crate) fn consent(&self) -> Consent {
+        if self.yes { Consent::Given } else { Consent::NotGiven }
+    }
+
     pub(crate) fn inquiry(&self) -> Inquiry {
         let wait = match &self.command {
             Command::Create(Create::Cluster { wait, .. })

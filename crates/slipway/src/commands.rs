@@ -3,20 +3,21 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 
 use clap::CommandFactory;
 use serde_json::json;
 use slipway_finding::Finding;
-use slipway_install::openshift::is_meant;
+use slipway_install::openshift::Waiter;
 use slipway_install::{
-    self as install, Context, Failure, Milestone, Naming, RELEASE_CHOICES, Registries, Stage,
+    self as install, ConfigFile, Context, Engine, Failure, Milestone, Naming, Registries, Stage,
 };
 use slipway_release::{Cache, Sources, host_architecture};
 use slipway_state::ClusterDir;
 
-use crate::args::{Cli, Command, Create, WaitFor};
+use crate::args::{Cli, Command, WaitFor};
 use crate::output::{Output, text};
-use crate::{destroy, diagnosis, image, new_config, openshift, preflight, questions, release};
+use crate::{create, destroy, diagnosis, image, openshift, preflight, release};
 
 const RELEASE_OVERRIDE: &str = "OPENSHIFT_INSTALL_RELEASE_IMAGE_OVERRIDE";
 
@@ -40,7 +41,7 @@ pub(crate) async fn run(
         }
         Command::Analyze(args) => diagnosis::analyze(args, cli, output).await,
         Command::Gather(args) => diagnosis::gather(args, cli, output).await,
-        Command::Create(what) => create_asking(what, cli, output).await,
+        Command::Create(what) => create::run(what, cli, output).await,
         Command::WaitFor(what) => {
             let (milestone, wait, reached) = match what {
                 WaitFor::BootstrapComplete(wait) => {
@@ -50,12 +51,12 @@ pub(crate) async fn run(
                     (Milestone::Install, wait, "The install is complete.")
                 }
             };
-            if is_meant(&context()?).await? {
-                return openshift::wait(&context()?, milestone, false, wait.timeout, output)
-                    .await
-                    .map(|()| None);
-            }
             let context = context()?;
+            if let Engine::OpenShift = Engine::of(&context).await? {
+                let waited =
+                    openshift::wait(&context, milestone, Waiter::Installer, wait.timeout, output);
+                return waited.await.map(|()| None);
+            }
             install::with_bootstrap_machine(
                 &context,
                 install::wait_for(&context, milestone, wait.for_kubernetes()),
@@ -84,7 +85,7 @@ pub(crate) async fn run(
             let error = install::kubectl(&context()?, &kubectl_args).await?.exec();
             Err(system_failure("run kubectl", &error))
         }
-        Command::Destroy(what) => destroy::run(what, &context()?, cli.yes, output).await,
+        Command::Destroy(what) => destroy::run(what, &context()?, cli.consent(), output).await,
         Command::Recover { host } => {
             let name = install::recover(&context()?, host).await?;
             output.done(
@@ -129,8 +130,14 @@ pub(crate) fn registries(cli: &Cli) -> Registries {
 }
 
 pub(crate) fn context(cli: &Cli, output: &Output) -> Result<Context, Failure> {
+    context_in(&cli.dir, cli, output)
+}
+
+pub(crate) fn context_in(path: &Path, cli: &Cli, output: &Output) -> Result<Context, Failure> {
+    let dir = ClusterDir::at(path)?;
     Ok(Context {
-        dir: ClusterDir::at(&cli.dir)?,
+        config: ConfigFile::of(&dir),
+        dir,
         cache: Cache::from_env()?,
         sources: Sources::from_env()?,
         naming: naming(cli),
@@ -142,66 +149,6 @@ pub(crate) fn context(cli: &Cli, output: &Output) -> Result<Context, Failure> {
             .map_err(|error| system_failure("find this program", &error))?,
         events: output.events(),
     })
-}
-
-/// On a terminal, a release that nothing names is asked for.
-async fn create_asking(what: &Create, cli: &Cli, output: &Output) -> Result<(), Failure> {
-    match create(what, naming(cli), cli, output).await {
-        Err(failure)
-            if failure.finding.id == "release.not-chosen" && questions::on_a_terminal() =>
-        {
-            let release = questions::text(&format!("Release ({RELEASE_CHOICES})"), None)?;
-            create(what, Naming { release: Some(release), ..naming(cli) }, cli, output).await
-        }
-        outcome => outcome,
-    }
-}
-
-async fn create(what: &Create, naming: Naming, cli: &Cli, output: &Output) -> Result<(), Failure> {
-    let context =
-        || context(cli, output).map(|context| Context { naming: naming.clone(), ..context });
-    let (stage, timeout, is_dry) = match what {
-        Create::Cluster { dry_run, wait } => ("cluster", wait.timeout, *dry_run),
-        Create::Manifests => ("manifests", None, false),
-        Create::IgnitionConfigs => ("ignition-configs", None, false),
-        Create::SingleNodeIgnitionConfig => ("single-node-ignition-config", None, false),
-        Create::InstallConfig(_) | Create::Kubeconfig => ("", None, false),
-    };
-    if !stage.is_empty() && is_meant(&context()?).await? {
-        return openshift::create(&context()?, &["create", stage], timeout, is_dry, output).await;
-    }
-    match what {
-        Create::SingleNodeIgnitionConfig => {
-            Err(openshift::only_for_openshift(&format!("create {stage}")))
-        }
-        Create::InstallConfig(options) => {
-            let release = naming.release.or(naming.overridden);
-            let path = new_config::run(&ClusterDir::at(&cli.dir)?, release, options, output)?
-                .display()
-                .to_string();
-            output.done(&json!({"installConfig": path}), &path)
-        }
-        Create::Cluster { dry_run: true, .. } => {
-            let steps = install::plan_cluster(&context()?).await?;
-            output.done(&json!({"steps": steps}), &text::plan(&steps))
-        }
-        Create::Cluster { wait, .. } => {
-            let created = install::create_cluster(&context()?, wait.for_kubernetes()).await?;
-            output.done(&created, &text::created(&created, &cli.dir, output.elapsed()))
-        }
-        Create::Manifests | Create::IgnitionConfigs => {
-            let files = match what {
-                Create::Manifests => install::create_manifests(&context()?).await?,
-                _ => install::create_first_boot_files(&context()?)?,
-            };
-            let lines: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
-            output.done(&json!({"files": lines}), &lines.join("\n"))
-        }
-        Create::Kubeconfig => {
-            let path = install::create_kubeconfig(&context()?)?.display().to_string();
-            output.done(&json!({"kubeconfig": path}), &path)
-        }
-    }
 }
 
 pub(crate) fn interrupted() -> Failure {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use slipway_finding::listed;
-use slipway_install::openshift::{self, is_meant};
-use slipway_install::{self as install, Context, Destroyed, Failure, KeptVolume};
+use slipway_install::openshift::{self, Consent};
+use slipway_install::{self as install, Context, Destroyed, Engine, Failure, KeptVolume};
 
 use crate::args::Destroy;
 use crate::output::Output;
@@ -16,17 +16,18 @@ const BUT_VOLUMES: &str = "but keep the volumes whose reclaim policy is Retain o
 pub(crate) async fn run(
     what: &Destroy,
     context: &Context,
-    is_confirmed: bool,
+    consent: Consent,
     output: &Output,
 ) -> Result<(), Failure> {
     let folder = context.dir.root().display();
     let (destroyed, done, not_there) = match what {
         Destroy::Node { name, timeout } => {
             let cloud = install::cloud_of(context)?;
-            if !is_confirmed && (cloud.is_some() || !install::hosts_of(context)?.is_empty()) {
-                questions::confirm(&format!(
-                    "Take {name} out of the cluster, and delete its data"
-                ))?;
+            if cloud.is_some() || !install::hosts_of(context)?.is_empty() {
+                questions::confirm(
+                    consent,
+                    &format!("Take {name} out of the cluster, and delete its data"),
+                )?;
             }
             install::refuse_outdated_by_tag(context).await?;
             install::with_bootstrap_machine(
@@ -45,9 +46,9 @@ pub(crate) async fn run(
             (true, format!("{name} has left the cluster. {next}"), String::new())
         }
         Destroy::Bootstrap => {
-            let destroyed = match is_meant(context).await? {
-                true => openshift::destroy(context, true, is_confirmed).await?,
-                false => install::destroy_bootstrap(context).await?,
+            let destroyed = match Engine::of(context).await? {
+                Engine::OpenShift => openshift::destroy_bootstrap(context).await.map(|()| true)?,
+                Engine::Kubernetes(_) => install::destroy_bootstrap(context).await?,
             };
             (
                 destroyed,
@@ -56,9 +57,10 @@ pub(crate) async fn run(
             )
         }
         Destroy::Cluster { infra_id: Some(id), timeout } => {
-            if !is_confirmed {
-                questions::confirm(&format!("Delete all that is tagged as {id}, {BUT_VOLUMES}"))?;
-            }
+            questions::confirm(
+                consent,
+                &format!("Delete all that is tagged as {id}, {BUT_VOLUMES}"),
+            )?;
             let destroyed = install::destroy_by_id(context, id, *timeout).await?;
             let not_there = match destroyed.kept_volumes.is_empty() {
                 true => format!("Nothing of {id} is there. Check the account and the region."),
@@ -67,7 +69,7 @@ pub(crate) async fn run(
             return report(&destroyed, &not_there, output);
         }
         Destroy::Cluster { infra_id: None, timeout } => {
-            let destroyed = cluster(context, is_confirmed, *timeout).await?;
+            let destroyed = cluster(context, consent, *timeout).await?;
             return report(&destroyed, &format!("{folder} holds no cluster."), output);
         }
     };
@@ -92,14 +94,14 @@ fn report(destroyed: &Destroyed, not_there: &str, output: &Output) -> Result<(),
 
 async fn cluster(
     context: &Context,
-    is_confirmed: bool,
+    consent: Consent,
     limit: Duration,
 ) -> Result<Destroyed, Failure> {
     openshift::save_files_of_cleared_cluster(context)?;
-    if is_meant(context).await? {
+    if let Engine::OpenShift = Engine::of(context).await? {
         let kept_volumes = install::keep_openshift_volumes(context).await?;
         // With no OpenShift cluster here, a local one may have outlived its directory.
-        if openshift::destroy(context, false, is_confirmed).await? {
+        if openshift::destroy_cluster(context, consent).await? {
             return Ok(Destroyed { existed: true, kept_volumes });
         }
     }
@@ -112,6 +114,6 @@ async fn cluster(
             Some(format!("Delete the cluster and all its data from {}", listed(hosts)))
         }
     };
-    question.filter(|_| !is_confirmed).iter().try_for_each(|it| questions::confirm(it))?;
+    question.iter().try_for_each(|it| questions::confirm(consent, it))?;
     install::destroy_cluster(context, limit).await
 }

@@ -7,11 +7,11 @@ use clap::Args;
 use serde_json::json;
 use slipway_diagnose::{Analysis, Analyzer, Catalog, redact_bundle};
 use slipway_finding::{Finding, Status};
-use slipway_install::{self as install, Context, Failure, Stage};
+use slipway_install::{self as install, ConfigFile, Failure, Stage};
 use slipway_state::ClusterDir;
 
 use crate::args::{Cli, Machines};
-use crate::commands::{context, system_failure};
+use crate::commands::{context, context_in, system_failure};
 use crate::output::{Output, analysis, explain};
 use crate::overwrite::refuse_other_file;
 use crate::questions;
@@ -64,7 +64,7 @@ pub(crate) async fn analyze(args: &Analyze, cli: &Cli, output: &Output) -> Resul
         refuse_other_file("--html", page, Analysis::HTML_START)?;
     }
     let dir = ClusterDir::at(paths.iter().find(|it| it.is_dir()).unwrap_or(&cli.dir))?;
-    let mut analyzer = Analyzer::new(&catalog, install::secrets_in(&dir));
+    let mut analyzer = Analyzer::new(&catalog, install::secrets_in(&dir, &ConfigFile::of(&dir)));
     for path in &paths {
         if path == Path::new("-") {
             if std::io::stdin().is_terminal() {
@@ -99,7 +99,7 @@ async fn is_asked(
     if !path.join(".slipway").is_dir() {
         return Ok(false);
     }
-    let context = Context { dir: ClusterDir::at(path)?, ..context(cli, &output.quiet())? };
+    let context = context_in(path, cli, &output.quiet())?;
     install::analyze_running(&context, analyzer).await
 }
 
@@ -107,7 +107,11 @@ pub(crate) async fn gather(args: &Gather, cli: &Cli, output: &Output) -> Result<
     let (bundle, missing, analysis) = match &args.redact {
         Some(bundle) => {
             let dir = ClusterDir::at(&cli.dir)?;
-            let (copy, missing) = redact_bundle(bundle, dir.root(), &install::secrets_in(&dir))?;
+            let (copy, missing) = redact_bundle(
+                bundle,
+                dir.root(),
+                &install::secrets_in(&dir, &ConfigFile::of(&dir)),
+            )?;
             (copy, missing, None)
         }
         None => {

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod create;
 mod destroy;
 mod diagnosis;
 mod image;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 use slipway_finding::{Finding, shell_word};
-use slipway_install::openshift::{self, Outcome};
-use slipway_install::{Context, Failure, Milestone, Stage};
+use slipway_install::openshift::{self, Outcome, Waiter};
+use slipway_install::{Context, Failure, Milestone, Mode, Stage};
 
 use crate::output::Output;
 use crate::overwrite::refuse_other_file;
@@ -32,14 +32,14 @@ pub(crate) async fn create(
     context: &Context,
     words: &[&str],
     timeout: Option<Duration>,
-    is_dry: bool,
+    mode: Mode,
     output: &Output,
 ) -> Result<(), Failure> {
-    let outcome = openshift::create(context, words, timeout, is_dry).await?;
+    let outcome = openshift::create(context, words, timeout, mode).await?;
     let Outcome { release, version, kubeconfig, console, steps, .. } = &outcome;
     let dir = context.dir.root().display();
     let text = match kubeconfig {
-        _ if is_dry => format!(
+        _ if mode == Mode::DryRun => format!(
             "With OpenShift {version} from {release}, `create cluster` would:\n  {}",
             steps.iter().map(|it| it.action.as_str()).collect::<Vec<_>>().join("\n  ")
         ),
@@ -60,11 +60,11 @@ pub(crate) async fn create(
 pub(crate) async fn wait(
     context: &Context,
     milestone: Milestone,
-    is_agents: bool,
+    waiter: Waiter,
     timeout: Option<Duration>,
     output: &Output,
 ) -> Result<(), Failure> {
-    let console = openshift::wait(context, milestone, is_agents, timeout).await?;
+    let console = openshift::wait(context, milestone, waiter, timeout).await?;
     let text = if milestone == Milestone::Bootstrap {
         "The bootstrap is complete."
     } else {
@@ -88,16 +88,18 @@ pub(crate) async fn group(
         [name].into_iter().chain(given.words.iter().map(String::as_str)).chain(file).collect();
     match words[1..] {
         ["wait-for", "bootstrap-complete"] if name == "agent" => {
-            wait(context, Milestone::Bootstrap, true, given.wait.timeout, output).await
+            wait(context, Milestone::Bootstrap, Waiter::AgentInstaller, given.wait.timeout, output)
+                .await
         }
         ["wait-for", "install-complete"] if name == "agent" => {
-            wait(context, Milestone::Install, true, given.wait.timeout, output).await
+            wait(context, Milestone::Install, Waiter::AgentInstaller, given.wait.timeout, output)
+                .await
         }
         ["create", what, ..] if what.ends_with("-template") => {
-            openshift::pass_on(context, &words, true).await?;
+            openshift::write_template(context, &words).await?;
             output.done(&json!({}), &format!("The template is in {}", context.dir.root().display()))
         }
-        ["create", _, ..] => create(context, &words, None, false, output).await,
+        ["create", _, ..] => create(context, &words, None, Mode::Apply, output).await,
         ["create" | "wait-for", ..] => {
             let finding =
                 Finding::fail("usage", format!("`{}` is not a whole command", words.join(" ")));
@@ -108,7 +110,7 @@ pub(crate) async fn group(
         }
         _ => {
             let context = Context { events: output.quiet().events(), ..context.clone() };
-            output.print(&openshift::pass_on(&context, &words, false).await?)
+            output.print(&openshift::print(&context, &words).await?)
         }
     }
 }

@@ -7,6 +7,7 @@ use rustix::fs::FileType;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 use slipway_finding::{Finding, Secret, printable};
 use slipway_install::Failure;
+use slipway_install::openshift::Consent;
 
 use crate::commands::{interrupted, system_failure};
 
@@ -26,11 +27,12 @@ pub(crate) fn text(question: &str, default: Option<&str>) -> Result<String, Fail
     prompt.prompt().map(|answer| answer.trim().to_owned()).map_err(unanswered)
 }
 
-/// Fails unless the user agrees.
-pub(crate) fn confirm(action: &str) -> Result<(), Failure> {
+/// Fails unless the user has passed `--yes`, or agrees now.
+pub(crate) fn confirm(consent: Consent, action: &str) -> Result<(), Failure> {
     let question = format!("{}?", printable(action));
-    if on_a_terminal()
-        && inquire::Confirm::new(&question).with_default(false).prompt().map_err(unanswered)?
+    if consent == Consent::Given
+        || on_a_terminal()
+            && inquire::Confirm::new(&question).with_default(false).prompt().map_err(unanswered)?
     {
         return Ok(());
     }

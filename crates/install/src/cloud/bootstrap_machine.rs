@@ -6,13 +6,13 @@ use slipway_finding::{Finding, Status};
 use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 
-use super::provision::await_logins;
+use super::logins::await_logins;
 use super::recorded::recorded;
 use crate::{Context, Failure, Stage};
 
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
 
-/// For `work` that needs the nodes: their bootstrap machine is brought back for as long as it takes.
+/// Starts the bootstrap machine again for as long as `work` takes, if the nodes are private.
 pub async fn with_bootstrap_machine<T>(
     context: &Context,
     work: impl Future<Output = Result<T, Failure>>,
@@ -28,7 +28,7 @@ pub async fn with_bootstrap_machine<T>(
         {
             let _lock = context.dir.lock()?;
             context.events.phase("boot", "Bringing the bootstrap machine back, to reach the nodes");
-            await_logins(context, &cloud, &mut cloud.raise_gateway().await?, BOOT_LIMIT).await?;
+            await_logins(context, &cloud, &mut cloud.start_gateway().await?, BOOT_LIMIT).await?;
         }
         work.await
     };

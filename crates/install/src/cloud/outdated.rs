@@ -7,7 +7,8 @@ use slipway_platform::Platform;
 use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 
-use super::recorded::{UNVERIFIED, recorded};
+use super::logins::trusted_host_keys;
+use super::recorded::recorded;
 use super::summary::{Summary, digest_of_files, with_private_masters};
 use crate::checks::judge;
 use crate::hosts::directory_copy;
@@ -15,12 +16,11 @@ use crate::hosts::inputs::Inputs;
 use crate::state::State;
 use crate::{Context, Failure};
 
-/// For a command that would otherwise start a bootstrap machine before it asks the masters.
+/// Refuses without asking the masters, for a command that would first start a bootstrap machine.
 pub async fn refuse_outdated_by_tag(context: &Context) -> Result<(), Failure> {
-    match (with_private_masters(context).await?, State::read(&context.dir)?) {
-        (Some(cloud), Some(state)) => judge_tag(context, &cloud, &state).await.map(drop),
-        _ => Ok(()),
-    }
+    let Some(state) = State::read(&context.dir)? else { return Ok(()) };
+    let Some(cloud) = with_private_masters(context, &state).await? else { return Ok(()) };
+    judge_tag(context, &cloud, &state).await.map(drop)
 }
 
 /// Returns whether the cloud has a tag to judge by.
@@ -49,13 +49,13 @@ pub(crate) enum Gateway {
 pub(crate) async fn refuse_outdated(
     context: &Context,
     cloud: &Cloud,
+    state: &State,
     gateway: Gateway,
 ) -> Result<(), Failure> {
-    let Some(state) = State::read(&context.dir)? else { return Ok(()) };
-    if !Cloud::has_private_masters(&context.dir) {
-        return ask_masters(context, &state).await;
+    if !state.has_private_masters() {
+        return ask_masters(context, state).await;
     }
-    if judge_tag(context, cloud, &state).await? || state.etcd_members.is_empty() {
+    if judge_tag(context, cloud, state).await? || state.etcd_members.is_empty() {
         return Ok(());
     }
     let Gateway::Allowed(limit) = gateway else {
@@ -65,12 +65,12 @@ pub(crate) async fn refuse_outdated(
         context.events.finding(Finding::unknown("state.outdated", summary).fix(fix));
         return Ok(());
     };
-    // Unlike the caller's, this one notes its requests in the directory, in case the run is killed.
+    // Unlike the caller's login, this one notes its requests in the directory, in case the run is killed.
     let Some(cloud) = recorded(context).await? else { return Ok(()) };
     context.events.phase("boot", "Bringing the bootstrap machine back, to ask the masters");
-    let learns = context.skipped_checks.iter().any(|it| it == UNVERIFIED);
+    let trusted = trusted_host_keys(context);
     let boot = async {
-        cloud.await_logins(&mut cloud.raise_gateway().await?, &context.ssh, limit, learns).await
+        cloud.await_logins(&mut cloud.start_gateway().await?, &context.ssh, limit, trusted).await
     };
     // The run may be about to repair what keeps the machine from starting. It asks again afterwards.
     if let Err(error) = boot.await {
@@ -79,7 +79,7 @@ pub(crate) async fn refuse_outdated(
             .info(format!("The masters cannot be asked yet: {}", error.finding().summary));
         return Ok(());
     }
-    let outcome = ask_masters(context, &state).await;
+    let outcome = ask_masters(context, state).await;
     if outcome.is_err() {
         cloud.destroy_gateway().await?;
     }

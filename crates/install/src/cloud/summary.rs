@@ -77,7 +77,7 @@ impl fmt::Display for Summary {
 /// A tag that cannot be written is a warning: the masters' copy still guards the nodes.
 pub(crate) async fn publish_summary(context: &Context, state: &State, inputs: &Inputs) {
     let publish = async {
-        let Some(cloud) = with_private_masters(context).await? else { return Ok(()) };
+        let Some(cloud) = with_private_masters(context, state).await? else { return Ok(()) };
         Ok::<_, Failure>(cloud.set_directory_tag(&Summary::of(state, inputs).to_string()).await?)
     };
     if let Err(failure) = publish.await {
@@ -85,8 +85,11 @@ pub(crate) async fn publish_summary(context: &Context, state: &State, inputs: &I
     }
 }
 
-pub(super) async fn with_private_masters(context: &Context) -> Result<Option<Cloud>, Failure> {
-    if Cloud::has_private_masters(&context.dir) { recorded(context).await } else { Ok(None) }
+pub(super) async fn with_private_masters(
+    context: &Context,
+    state: &State,
+) -> Result<Option<Cloud>, Failure> {
+    if state.has_private_masters() { recorded(context).await } else { Ok(None) }
 }
 
 #[cfg(test)]

@@ -2,12 +2,23 @@
 
 use std::path::PathBuf;
 
-use crate::prepare::prepare_locked;
-use crate::{Context, Failure};
+use slipway_platform::Mode;
+
+use crate::engine::Kubernetes;
+use crate::settle::settle;
+use crate::wanted::wanted;
+use crate::{Context, Failure, provision};
 
 /// Returns the files written.
-pub async fn create_manifests(context: &Context) -> Result<Vec<PathBuf>, Failure> {
-    let (prepared, _lock) = prepare_locked(context).await?;
-    prepared.write_default_config(context)?;
-    prepared.wanted.manifests.write(&context.dir)
+pub async fn create_manifests(
+    context: &Context,
+    engine: Kubernetes,
+) -> Result<Vec<PathBuf>, Failure> {
+    let settled = settle(context, engine, Mode::Apply).await?;
+    let (provisioner, release) = provision::open(context, &settled).await?;
+    let outcome = wanted(context, &settled, &release, provisioner.platform());
+    provisioner.close().await;
+    let (wanted, _) = outcome?;
+    settled.create_directory(context)?;
+    wanted.manifests.write(&context.dir)
 }

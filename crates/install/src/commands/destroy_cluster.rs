@@ -11,7 +11,8 @@ use crate::request::refuse_openshift_directory;
 use crate::state::State;
 use crate::{Context, Destroyed, Failure, cloud, kubeconfig, manifests};
 
-/// Leaves only what the user wrote. `limit` is for a cloud.
+/// Leaves only what the user wrote. Every record in the directory is acted on, since the state may
+/// be damaged. `limit` is how long a cloud may take.
 pub async fn destroy_cluster(context: &Context, limit: Duration) -> Result<Destroyed, Failure> {
     let Context { dir, cache, events, .. } = context;
     refuse_openshift_directory(dir)?;
@@ -61,8 +62,10 @@ pub async fn destroy_by_id(
         }
         _ => {}
     }
-    let intent =
-        cloud::intent(context).filter(|it| matches!(it.site, Site::Aws(_) | Site::VSphere(..)));
+    let intent = context
+        .config
+        .cloud_intent()
+        .filter(|it| matches!(it.site, Site::Aws(_) | Site::VSphere(..)));
     context.events.phase("destroy", format!("Destroying {infra_id}"));
     let cloud = Cloud::by_id(&context.dir, infra_id, intent.as_ref(), &context.events).await?;
     let outcome = cloud.destroy(limit, async { None }).await;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use slipway_cluster::Client;
-use slipway_finding::{Finding, listed};
+use slipway_finding::{Finding, Id, listed};
 use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
 use slipway_platform::Platform;
-use slipway_platform::cloud::Cloud;
+
 use slipway_platform::hosts::Hosts;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -57,9 +57,9 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
     hosts.connect().await;
     directory_copy::refuse_outdated(context, &hosts, &state).await?;
     let down = hosts.why_down(name);
-    let is_given_up = down.as_ref().is_some_and(|it| context.skipped_checks.contains(&it.id));
+    let is_given_up = down.as_ref().is_some_and(|it| context.skips(&it.id));
     // A host that answers and refuses is not dead, and would go on running as this node.
-    if let Some(finding) = down.clone().filter(|it| it.id != "ssh.unreachable" && !is_given_up) {
+    if let Some(finding) = down.clone().filter(|it| !it.is(Id::SshUnreachable) && !is_given_up) {
         return Err(Failure::new(Stage::Infrastructure, finding));
     }
     let remove_machine = async || {
@@ -203,9 +203,8 @@ async fn staying_voters(
 
 /// Deletes a machine that never became a node. Returns whether `name` was one.
 async fn destroy_spare(context: &Context, name: &str) -> Result<bool, Failure> {
-    let is_spare = |state: &State| {
-        Cloud::is_in(&context.dir) && state.nodes.iter().all(|node| node.name != name)
-    };
+    let is_spare =
+        |state: &State| state.is_in_cloud() && state.nodes.iter().all(|node| node.name != name);
     let Some(state) = State::read(&context.dir)?.filter(is_spare) else { return Ok(false) };
     let mut hosts = Hosts::recorded(&context.dir, &context.ssh)?;
     if let Some(hosts) = &mut hosts {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use slipway_finding::{Finding, error_chain, listed};
+use slipway_finding::{Finding, Id, error_chain, listed};
 use slipway_plan::{AgentState, ComponentState, Node, call, paths};
 use slipway_release::Contents;
 use tokio::time::timeout;
@@ -109,7 +109,7 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
 /// A failed login alone says nothing of a machine. It counts as stopped only if SSH gets no answer
 /// and its kubelet has also stopped reporting to the API.
 fn runs_without_login(failure: &Finding, is_reporting: Option<bool>) -> Option<bool> {
-    is_reporting.filter(|is_reporting| *is_reporting || failure.id == "ssh.unreachable")
+    is_reporting.filter(|is_reporting| *is_reporting || failure.is(Id::SshUnreachable))
 }
 
 async fn within_limit<T, E: std::error::Error>(

@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use slipway_cluster::Client;
 use slipway_config::{Document, FILE_NAME};
 use slipway_plan::{Cluster, Image, Images, Keys, Machine, assign_pod_subnets};
-use slipway_platform::hosts::Hosts;
+use slipway_platform::PlatformKind;
 use slipway_release::{Cache, Sources};
 use slipway_state::ClusterDir;
 
@@ -49,8 +49,10 @@ impl Lab {
     fn new(masters: u32, workers: u32) -> Self {
         // The state is synced at each change, which a folder in memory makes quick.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let dir = ClusterDir::at(folder.path()).unwrap();
         let context = Context {
-            dir: ClusterDir::at(folder.path()).unwrap(),
+            config: crate::ConfigFile::of(&dir),
+            dir,
             cache: Cache::at(folder.path().join("cache")),
             sources: Sources::Packages,
             naming: Default::default(),
@@ -62,8 +64,6 @@ impl Lab {
             events: slipway_finding::Events::discard(),
         };
         context.dir.create_private().unwrap();
-        // Only the masters of a cluster on hosts get a copy of the directory.
-        fs::write(context.dir.private().join(Hosts::FILE), "{}").unwrap();
         let keys = generate_keys().unwrap();
         Self { fake: Fake::default(), context, keys, masters, workers, setting: 1, _folder: folder }
     }
@@ -96,11 +96,13 @@ impl Lab {
         let mut state = State::read(dir).unwrap().unwrap_or_else(|| {
             let release = r#"{"request": "kubernetes", "digest": "sha256:0", "version": "1.34.3"}"#;
             let release: RecordedRelease = serde_json::from_str(release).unwrap();
-            State::new(Identity::generate("t").unwrap(), release, &config)
+            State::new(Identity::generate("t"), release, &config)
         });
         let networks = &config.networking.cluster_networks;
         state.set_nodes(assign_pod_subnets(&state.nodes, &machines, networks).unwrap());
         state.certificate_lifetime_seconds = 3600;
+        // Only the masters of a cluster on hosts get a copy of the directory.
+        state.platform = Some(PlatformKind::Hosts);
         state.write(dir).unwrap();
         let image = |name: &str| Image { reference: name.to_owned(), archive: format!("/{name}") };
         let cluster = Cluster {

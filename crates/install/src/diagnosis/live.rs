@@ -62,7 +62,8 @@ impl<'a> Live<'a> {
     pub(crate) fn analyze(&self, logs: &[(String, String)]) -> Option<Analysis> {
         logs.first()?;
         let catalog = self.catalog.get_or_init(|| Catalog::load(&self.context.inquiry.rules).ok());
-        let mut analyzer = Analyzer::new(catalog.as_ref()?, secrets_in(&self.context.dir));
+        let mut analyzer =
+            Analyzer::new(catalog.as_ref()?, secrets_in(&self.context.dir, &self.context.config));
         logs.iter().for_each(|(name, text)| analyzer.read(name, text.as_bytes()));
         Some(analyzer.finish())
     }

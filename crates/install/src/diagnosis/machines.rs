@@ -112,7 +112,7 @@ async fn of_host(
     let mut spool = Spool::of_machine(secrets)?;
     let problem = match connection {
         Ok(connection) => {
-            let mark = format!("slipway-{}{}", random_suffix()?, random_suffix()?);
+            let mark = format!("slipway-{}{}", random_suffix(), random_suffix());
             let copying = copy(connection, &mark, top, own, &mut spool);
             let late = format!("it had not finished after {} s", HOST_LIMIT.as_secs());
             timeout(HOST_LIMIT, copying).await.unwrap_or(Ok(Some(late))).map_err(unspooled)?

@@ -12,7 +12,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use slipway_diagnose::{Analysis, Analyzer, Bundle, Catalog, Spool};
-use slipway_finding::{Finding, Status};
+use slipway_finding::{Finding, Id, Status};
 use slipway_openshift::{InstallerDir, LOG_FILE};
 use slipway_state::ClusterDir;
 
@@ -20,14 +20,22 @@ pub(crate) use self::live::Live;
 pub(crate) use self::machines::{Machines, log_in};
 use self::resources::unspooled;
 pub use self::secrets::secrets_in;
+use crate::engine::Engine;
 use crate::installed::Installed;
-use crate::state::State;
 use crate::{Context, Failure, Stage};
 
 const INSTALLER_LOG_BYTES: u64 = 8 << 20;
 
-/// Failures that say what was seen, and not why.
-const VAGUE: [&str; 3] = ["install.", "node.component-failed", "node.agent-failed"];
+/// These failures say only that a stage did not finish.
+const UNFINISHED: [Id; 5] = [
+    Id::InstallBootstrapFailed,
+    Id::InstallIncomplete,
+    Id::InstallInfrastructureFailed,
+    Id::InstallOperatorsUnstable,
+    Id::InstallTimeout,
+];
+/// These failures say what broke, but not why.
+const UNEXPLAINED: [Id; 2] = [Id::AgentFailed, Id::ComponentFailed];
 
 /// What the user has said about watching and gathering.
 #[derive(Debug, Clone, Default)]
@@ -68,7 +76,9 @@ pub async fn analyze_running(
     analyzer: &mut Analyzer<'_>,
 ) -> Result<bool, Failure> {
     let Ok(installed) = Installed::connected(context).await else { return Ok(false) };
-    let bundle = nodes::collect(&context.dir, &installed, &secrets_in(&context.dir)).await?;
+    let bundle =
+        nodes::collect(&context.dir, &installed, &secrets_in(&context.dir, &context.config))
+            .await?;
     if bundle.spools.iter().all(Spool::is_empty) {
         return Ok(false);
     }
@@ -77,9 +87,9 @@ pub async fn analyze_running(
 
 /// Of the installer's log, what comes after `log_start` is taken.
 async fn collect(context: &Context, log_start: u64) -> Result<Bundle, Failure> {
-    let (dir, secrets) = (&context.dir, secrets_in(&context.dir));
+    let (dir, secrets) = (&context.dir, secrets_in(&context.dir, &context.config));
     context.events.phase("gather", "Gathering logs");
-    if State::path(dir).exists() {
+    if let Ok(Some(Engine::Kubernetes(_))) = Engine::of_cluster_in(dir) {
         return nodes::collect(dir, &Installed::connected(context).await?, &secrets).await;
     }
     let mut bundle = machines::collect(context, &InstallerDir::of(dir), &secrets).await?;
@@ -109,7 +119,7 @@ fn save_and_analyze(
     others: &[PathBuf],
 ) -> Result<Gathered, Failure> {
     let (missing, mut analyzer) =
-        (bundle.gaps.clone(), Analyzer::new(catalog, secrets_in(&context.dir)));
+        (bundle.gaps.clone(), Analyzer::new(catalog, secrets_in(&context.dir, &context.config)));
     let bundle = bundle.save_in(context.dir.root())?;
     for path in [&bundle].into_iter().chain(others) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -129,10 +139,10 @@ pub(crate) fn of_consoles(
     findings: &mut [Finding],
 ) -> Option<PathBuf> {
     let (catalog, secrets) =
-        (Catalog::load(&context.inquiry.rules).ok()?, secrets_in(&context.dir));
-    for finding in findings.iter_mut().filter(|it| it.id == "cloud.machine-silent") {
+        (Catalog::load(&context.inquiry.rules).ok()?, secrets_in(&context.dir, &context.config));
+    for finding in findings.iter_mut().filter(|it| it.is(Id::MachineSilent)) {
         let (mut analyzer, folder) = (
-            Analyzer::new(&catalog, secrets_in(&context.dir)),
+            Analyzer::new(&catalog, secrets_in(&context.dir, &context.config)),
             format!("nodes/{}/", finding.subject.as_deref()?),
         );
         files
@@ -188,7 +198,7 @@ impl Attempt {
             outcome => return outcome,
         };
         let gathered = async {
-            // The installer's own has the machines' consoles.
+            // The bundle that `openshift-install` writes has the machines' consoles.
             let mut installers = bundles_in(&context.dir);
             installers.retain(|it| !self.bundles.contains(it));
             let quiet = Context { events: slipway_finding::Events::discard(), ..context.clone() };
@@ -215,12 +225,14 @@ fn bundles_in(dir: &ClusterDir) -> Vec<PathBuf> {
 }
 
 fn adopt(failure: &mut Failure, analysis: Analysis) {
-    if !VAGUE.iter().any(|start| failure.finding.id.starts_with(start)) {
+    let is_among = |ids: &[Id]| ids.iter().any(|id| failure.finding.is(*id));
+    let is_unfinished = is_among(&UNFINISHED);
+    if !is_unfinished && !is_among(&UNEXPLAINED) {
         return;
     }
     match analysis.cause {
         Some(cause) => failure.others.insert(0, std::mem::replace(&mut *failure.finding, cause)),
-        None if analysis.has_reason && failure.finding.id.starts_with("install.") => {
+        None if analysis.has_reason && is_unfinished => {
             let shown = &mut failure.finding.evidence;
             let clue = analysis
                 .clues

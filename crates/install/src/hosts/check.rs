@@ -5,13 +5,16 @@ use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
 use slipway_config::{Host, InstallConfig};
-use slipway_finding::{Finding, Status};
-use slipway_plan::{HostAddress, Part, Role, call};
+use slipway_finding::{Finding, Id, Status};
+use slipway_plan::{HostAddress, Keys, Part, Role, call};
 use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
 use slipway_preflight::{Pairs, Peer, Surveyed, check_host};
 
 use crate::agents::{AT_ONCE, Agents};
+use crate::checks::{report, skip};
+use crate::release::Resolved;
+use crate::{Context, Failure, Stage};
 
 pub(crate) struct Examined {
     pub(crate) findings: Vec<Finding>,
@@ -35,12 +38,13 @@ pub(crate) fn of_logins(hosts: &Hosts, config: &InstallConfig) -> Vec<Finding> {
         };
         if let Some(finding) = hosts.why_down(name) {
             let is_node = !hosts.addresses(name).is_empty();
-            return Some(match (finding.id.as_str(), part.role) {
-                ("ssh.unreachable", Role::Worker) => Finding { status: Status::Warn, ..finding },
-                ("ssh.unreachable", Role::Master) if is_node => finding.fix(format!(
+            return Some(match part.role {
+                _ if !finding.is(Id::SshUnreachable) => finding,
+                Role::Worker => Finding { status: Status::Warn, ..finding },
+                Role::Master if is_node => finding.fix(format!(
                     "Bring it back, or take it out with `slipway destroy node {name}`."
                 )),
-                _ => finding,
+                Role::Master => finding,
             });
         }
         let (has, wants) = (&hosts.login(name)?.architecture, pool.architecture.as_ref()?);
@@ -58,7 +62,23 @@ pub(crate) fn of_logins(hosts: &Hosts, config: &InstallConfig) -> Vec<Finding> {
     hosts.parts().filter_map(judge).collect()
 }
 
-/// Chooses the addresses too. `authority` is the fingerprint of this cluster's CA, if it has one.
+/// Checks the hosts with the release's agent, and fails if an install on them cannot work.
+pub(crate) async fn for_install(
+    context: &Context,
+    hosts: &mut Hosts,
+    config: &InstallConfig,
+    listed: &[Host],
+    release: &Resolved,
+    keys: &Keys,
+) -> Result<(), Failure> {
+    let (trees, authority) = (release.trees(context).await?, keys.cluster.fingerprint());
+    context.events.phase("hosts", "Checking the hosts, and the ways between them");
+    let Examined { findings, strangers } =
+        examine(hosts, config, listed, Some(&authority), |it| trees.get(it).cloned()).await;
+    report(context, Stage::Check, [strangers, skip(&context.skipped_checks, findings)].concat())
+}
+
+/// Also chooses each host's addresses. `authority` is the fingerprint of this cluster's CA, if it has one.
 pub(crate) async fn examine(
     hosts: &mut Hosts,
     config: &InstallConfig,
@@ -75,7 +95,7 @@ pub(crate) async fn examine(
         let survey = match (hosts.why_down(name), hosts.login(name)) {
             (Some(finding), _) => Err(finding),
             (_, Some(login)) if !login.has_agent() => Err(Finding::unknown(
-                "hosts.not-checked",
+                Id::HostsNotChecked,
                 format!("{name} was not looked at: this program cannot run there"),
             )
             .fix("`create cluster --dry-run` checks it with the release's agent.")),

@@ -9,7 +9,7 @@ use slipway_config::FILE_NAME;
 use slipway_finding::{Finding, Status, listed, printable};
 use slipway_plan::{Node, Role, call};
 use slipway_platform::hosts::Hosts;
-use slipway_platform::{Platform, cloud};
+use slipway_platform::{Platform, PlatformKind, cloud};
 use slipway_state::{ClusterDir, Error, parse_versioned, read_limited, read_text};
 
 use super::inputs::{self, Inputs};
@@ -93,7 +93,7 @@ pub(crate) async fn share(
     state: &State,
 ) -> Result<(), Failure> {
     let Context { dir, events, .. } = context;
-    if !dir.private().join(Hosts::FILE).exists() {
+    if state.platform == Some(PlatformKind::Local) {
         return Ok(());
     }
     // A newer copy gets this far only if the user has skipped the check that refuses it.
@@ -115,7 +115,7 @@ pub(crate) async fn share(
     }
     let mut stored = DirectoryCopy { version: VERSION, files: BTreeMap::new(), manifests };
     // A cloud's config has the platform's login, which no node needs.
-    let is_kept = |name| name != FILE_NAME || !cloud::Cloud::is_in(dir);
+    let is_kept = |name| name != FILE_NAME || !state.is_in_cloud();
     for (name, path) in files(dir).into_iter().filter(|(name, _)| is_kept(*name)) {
         let text = match read_limited(&path, MAX_FILE_BYTES)?.map(String::from_utf8) {
             // A config may be in UTF-16.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
 use serde_json::{Value, json};
-use slipway_config::{Document, FILE_NAME, InstallConfig, Platform};
+use slipway_config::{InstallConfig, Platform};
 use slipway_finding::{Events, Finding};
 use slipway_plan::fingerprint;
 use slipway_platform::cloud::{FirstBoot, PUBLISH_HOST_KEYS, USER as DEFAULT_USER};
@@ -22,8 +22,7 @@ const PUBLISHER: &str = "/etc/slipway-publish-host-keys";
 /// `create ignition-configs`. Returns the files written.
 pub fn create_first_boot_files(context: &Context) -> Result<Vec<PathBuf>, Failure> {
     let invalid = |findings| Failure::of_all(Stage::Config, findings);
-    let read =
-        Document::read(&context.dir.root().join(FILE_NAME)).map_err(invalid)?.for_kubernetes();
+    let read = context.config.read()?.for_kubernetes();
     crate::checks::report(context, Stage::Config, read.findings)?;
     let config = read.config.ok_or_else(|| invalid(Vec::new()))?;
     if config.ssh_keys.is_empty() {
@@ -63,7 +62,7 @@ pub fn create_first_boot_files(context: &Context) -> Result<Vec<PathBuf>, Failur
     written.into_iter().map(write).collect()
 }
 
-/// Users add to these files.
+/// Users add to these files, so one that differs is kept under another name.
 fn keep_if_other(path: &Path, new: &str, events: &Events) -> Result<(), slipway_state::Error> {
     let old = slipway_state::read_limited(path, MAX_FILE_BYTES)?;
     let Some(old) = old.filter(|it| it != new.as_bytes()) else { return Ok(()) };

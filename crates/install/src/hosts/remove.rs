@@ -34,7 +34,7 @@ pub(crate) async fn remove_all(context: &Context) -> Result<(), Failure> {
     let mut failures = Vec::new();
     for (name, outcome) in outcomes {
         match outcome {
-            Err(finding) if !context.skipped_checks.contains(&finding.id) => {
+            Err(finding) if !context.skips(&finding.id) => {
                 let fix = format!(
                     "{} Then run this again, or leave that host as it is with --skip-check {}.",
                     finding.fix.as_deref().unwrap_or_default(),

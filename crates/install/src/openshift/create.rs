@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use slipway_config::{Document, FILE_NAME, Portable, Target};
-use slipway_finding::{Finding, Status};
+use slipway_finding::{Finding, Id, Status};
 use slipway_openshift::{Ended, Exit, Given, Infrastructure, InstallerDir, Pinned, Record};
 use slipway_preflight::Wanted;
 use tokio::time::Instant;
@@ -18,11 +18,11 @@ use crate::checks::{report, skip};
 use crate::diagnosis::Attempt;
 use crate::preflight::{self, Report};
 use crate::request::{Request, not_chosen};
-use crate::{Context, Failure, PlannedStep, Stage, installer};
+use crate::{Context, Failure, Mode, PlannedStep, Stage, installer};
 
-/// A user who makes the machines may do so with another account.
-const ONLY_FOR_MAKERS: [&str; 3] =
-    ["cloud.permission-denied", "cloud.quota-exceeded", "vsphere.permission-denied"];
+/// These checks stop only `create cluster`: users who provision machines themselves may use another account.
+const OF_THE_ACCOUNT: [Id; 3] =
+    [Id::CloudPermissionDenied, Id::CloudQuotaExceeded, Id::VSpherePermissionDenied];
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +44,7 @@ struct Creation<'a> {
     context: &'a Context,
     makes_cluster: bool,
     record: Record,
-    /// This run's and the earlier stages'.
+    /// The checks that this run or an earlier stage was told to skip.
     skipped: Vec<String>,
     document: Option<Document>,
 }
@@ -54,8 +54,9 @@ pub async fn create(
     context: &Context,
     words: &[&str],
     timeout: Option<Duration>,
-    is_dry: bool,
+    mode: Mode,
 ) -> Result<Outcome, Failure> {
+    let is_dry = mode == Mode::DryRun;
     let (dir, installer_dir) = (&context.dir, InstallerDir::of(&context.dir));
     let _lock = (dir.root().exists() && !is_dry).then(|| dir.lock()).transpose()?;
     if context.naming.release.is_some()
@@ -94,7 +95,7 @@ pub async fn create(
     let reached = creation.record.infrastructure;
     if creation.makes_cluster && reached == Infrastructure::Partial {
         let finding = Finding::fail(
-            "install.infrastructure-failed",
+            Id::InstallInfrastructureFailed,
             "an earlier run ended while it made the infrastructure, and the installer cannot go on from there",
         );
         return Err(Failure::new(
@@ -218,20 +219,17 @@ fn read_config(
     record: &Record,
     words: &[&str],
 ) -> Result<Option<Document>, Failure> {
-    let path = context.dir.root().join(FILE_NAME);
+    let config = &context.config;
     // The agent installer can also start from cluster-manifests/.
-    if path.symlink_metadata().is_err() && (record.is_committed() || words[0] != "create") {
+    if !config.exists() && (record.is_committed() || words[0] != "create") {
         return Ok(None);
     }
-    let mend = |finding: Finding| {
-        if path.exists() {
-            finding
-        } else {
-            finding.fix("Write one with `slipway create install-config`.")
-        }
-    };
-    Document::read(&path).map(Some).map_err(|findings| {
-        Failure::of_all(Stage::Config, findings.into_iter().map(mend).collect())
+    config.read().cloned().map(Some).map_err(|failure| match config.path.exists() {
+        true => failure,
+        false => Failure::new(
+            Stage::Config,
+            failure.finding.fix("Write one with `slipway create install-config`."),
+        ),
     })
 }
 
@@ -313,7 +311,7 @@ impl Creation<'_> {
         let mut of_file = std::mem::take(&mut checked.of_file);
         of_file.retain(|finding| {
             finding.is_failure()
-                || !self.record.is_committed() && finding.id != "config.not-portable"
+                || !self.record.is_committed() && !finding.is(Id::ConfigNotPortable)
         });
         report(context, Stage::Config, of_file)?;
         if checked.target == Some(Target::Kubernetes) {
@@ -334,10 +332,10 @@ impl Creation<'_> {
                 && request.installer.is_none()
                 && context.naming.installer.is_none();
             finding.status = match finding.status {
-                Status::Warn if finding.id == "release.unsigned" && needs_trust => Status::Fail,
-                Status::Warn if finding.id == "release.unsigned" => Status::Pass,
+                Status::Warn if finding.is(Id::ReleaseUnsigned) && needs_trust => Status::Fail,
+                Status::Warn if finding.is(Id::ReleaseUnsigned) => Status::Pass,
                 Status::Fail
-                    if !self.makes_cluster && ONLY_FOR_MAKERS.contains(&finding.id.as_str()) =>
+                    if !self.makes_cluster && OF_THE_ACCOUNT.iter().any(|id| finding.is(*id)) =>
                 {
                     Status::Warn
                 }

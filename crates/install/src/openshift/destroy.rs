@@ -8,28 +8,27 @@ use slipway_openshift::{Exit, InstallerDir};
 use super::existing::session;
 use crate::{Context, Failure, Stage};
 
+/// Whether the user has passed `--yes`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Consent {
+    Given,
+    NotGiven,
+}
+
+pub async fn destroy_bootstrap(context: &Context) -> Result<(), Failure> {
+    let _lock = context.dir.lock()?;
+    context.events.phase("destroy", "Destroying the bootstrap resources");
+    session(context, InstallerDir::of(&context.dir)).await?.remove_bootstrap().await
+}
+
 /// Returns whether there was anything to destroy.
-pub async fn destroy(
-    context: &Context,
-    only_bootstrap: bool,
-    is_confirmed: bool,
-) -> Result<bool, Failure> {
+pub async fn destroy_cluster(context: &Context, consent: Consent) -> Result<bool, Failure> {
     let (dir, installer_dir) = (&context.dir, InstallerDir::of(&context.dir));
-    if !only_bootstrap && !installer_dir.is_in_use() && installer_dir.metadata().is_null() {
+    if !installer_dir.is_in_use() && installer_dir.metadata().is_null() {
         return Ok(false);
     }
-    let _lock = dir.lock()?;
-    context.events.phase(
-        "destroy",
-        if only_bootstrap {
-            "Destroying the bootstrap resources"
-        } else {
-            "Destroying the cluster"
-        },
-    );
-    if only_bootstrap {
-        return session(context, installer_dir).await?.remove_bootstrap().await.map(|()| true);
-    }
+    let (_lock, is_confirmed) = (dir.lock()?, consent == Consent::Given);
+    context.events.phase("destroy", "Destroying the cluster");
     if finish_killed_destroy(context, &installer_dir)? {
         return Ok(true);
     }

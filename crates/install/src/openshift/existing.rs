@@ -1,10 +1,9 @@
 //! Finding the installer for a directory, for the commands that need no preflight.
 
-use slipway_config::{Document, FILE_NAME};
 use slipway_openshift::InstallerDir;
 
 use super::program::{Program, Source};
-use super::session::{Session, config_in};
+use super::session::Session;
 use crate::request::{Request, not_chosen};
 use crate::{Context, Failure, installer};
 
@@ -14,7 +13,7 @@ pub(super) async fn session(
     installer_dir: InstallerDir,
 ) -> Result<Session<'_>, Failure> {
     let Context { dir, naming, .. } = context;
-    let is_fips = config_in(context).is_some_and(|config| config.is_fips);
+    let is_fips = context.config.portable().is_some_and(|config| config.is_fips);
     if let Some(pinned) = installer_dir.record()?.release {
         return Ok(Session::new(
             context,
@@ -22,8 +21,8 @@ pub(super) async fn session(
             Program::of(context, &pinned, is_fips).await?,
         ));
     }
-    let document = Document::read(&dir.root().join(FILE_NAME)).ok();
-    let request = match Request::asked_for(naming, dir, document.as_ref()).await? {
+    let document = context.config.read().ok();
+    let request = match Request::asked_for(naming, dir, document).await? {
         Some(asked) if asked.wanted().is_some() => asked,
         _ => Request::of_openshift_directory(&installer_dir).await?.ok_or_else(not_chosen)?,
     };

@@ -7,24 +7,25 @@ use slipway_state::ClusterDir;
 use super::existing::session;
 use crate::{Context, Failure, Stage};
 
-/// A command that only prints, or writes a template. Returns its standard output.
-pub async fn pass_on(context: &Context, words: &[&str], writes: bool) -> Result<String, Failure> {
-    let mut session = session(context, InstallerDir::of(&context.dir)).await?;
-    if writes {
-        let _lock = context.dir.lock()?;
-        let ended = session.run(words, None).await.and_then(|it| session.judge(words, it));
-        // The template stays. Nothing else is kept of a cluster that has not been begun.
-        session.installer_dir.roll_back()?;
-        let printed = ended?.stdout;
-        // For a mistyped command, the installer prints its help and succeeds.
-        if printed.contains("Usage:") {
-            let summary = format!("the installer has no command `{}`", words.join(" "));
-            let finding = Finding::fail("usage", summary).fix("Check the command's spelling.");
-            return Err(Failure::new(Stage::Usage, finding));
-        }
-        return Ok(printed);
+/// Runs a command that writes a template into the directory.
+pub async fn write_template(context: &Context, words: &[&str]) -> Result<(), Failure> {
+    let session = session(context, InstallerDir::of(&context.dir)).await?;
+    let _lock = context.dir.lock()?;
+    let ended = session.run(words, None).await.and_then(|it| session.judge(words, it));
+    // The template stays. Nothing else is kept of a cluster that has not been begun.
+    session.installer_dir.roll_back()?;
+    // For a mistyped command, the installer prints its help and succeeds.
+    if ended?.stdout.contains("Usage:") {
+        let summary = format!("the installer has no command `{}`", words.join(" "));
+        let finding = Finding::fail("usage", summary).fix("Check the command's spelling.");
+        return Err(Failure::new(Stage::Usage, finding));
     }
-    // Asking a question must leave nothing in the directory.
+    Ok(())
+}
+
+/// Runs a command that only prints, outside the directory, and returns its standard output.
+pub async fn print(context: &Context, words: &[&str]) -> Result<String, Failure> {
+    let mut session = session(context, InstallerDir::of(&context.dir)).await?;
     let scratch =
         tempfile::tempdir().map_err(slipway_state::Error::io("write to", &std::env::temp_dir()))?;
     let _cleanup = slipway_state::Cleanup::of(scratch.path());

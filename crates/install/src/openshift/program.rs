@@ -12,7 +12,7 @@ use slipway_release::{Installer, Payload, host_architecture};
 use crate::checks::skip;
 use crate::published::{self, Published};
 use crate::request::Request;
-use crate::{Context, Failure, Stage, installer, intent_in};
+use crate::{Context, Failure, Stage, installer};
 
 pub(super) struct Program {
     pub(super) path: PathBuf,
@@ -35,7 +35,7 @@ impl Source {
         architecture: Option<&str>,
     ) -> Result<Self, Failure> {
         let pulls = context.registries.open(&context.events)?;
-        let access = pulls.access(intent_in(&context.dir).as_ref());
+        let access = pulls.access(context.config.intent().as_ref());
         let Published { mut payload, source } =
             published::open(wanted, architecture, &pulls, &access).await?;
         if payload.found.document.is_index()

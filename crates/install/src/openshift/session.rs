@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use slipway_config::{Document, FILE_NAME, Portable, Target};
-use slipway_finding::{Finding, Redactor};
+use slipway_finding::{Finding, Id, Redactor};
 use slipway_openshift::{Ended, Exit, Infrastructure, InstallerDir, Run};
 use tokio::time::{Instant, sleep};
 
@@ -15,7 +14,7 @@ use super::program::Program;
 use crate::diagnosis::secrets_in;
 use crate::{Context, Failure, Milestone, Stage};
 
-/// Between two waits, so that one that fails at once does not spin.
+/// The pause between two waits keeps one that fails at once from spinning.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Session<'a> {
@@ -24,19 +23,14 @@ pub(super) struct Session<'a> {
     program: Program,
     redactor: Redactor,
     said: RefCell<BTreeSet<String>>,
-    /// What a wait was ended for.
+    /// The cause for which a wait was ended early.
     fatal: RefCell<Option<Finding>>,
-}
-
-/// The directory's config, as far as it can be read.
-pub(super) fn config_in(context: &Context) -> Option<Portable> {
-    Document::read(&context.dir.root().join(FILE_NAME)).ok()?.portable(Target::NEWEST_OPENSHIFT)
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(context: &'a Context, installer_dir: InstallerDir, program: Program) -> Self {
         let (redactor, said, fatal) =
-            (secrets_in(&context.dir), RefCell::default(), RefCell::default());
+            (secrets_in(&context.dir, &context.config), RefCell::default(), RefCell::default());
         Self { context, installer_dir, program, redactor, said, fatal }
     }
 
@@ -58,7 +52,7 @@ impl<'a> Session<'a> {
             is_in_vain,
             events,
         };
-        let look_out = async {
+        let monitoring = async {
             if words.contains(&"wait-for") || words == ["create", "cluster"] {
                 let monitor = Monitor { context, installer_dir, secrets: redactor, said };
                 fatal.replace(Some(monitor.until_fatal(words).await));
@@ -68,7 +62,7 @@ impl<'a> Session<'a> {
         };
         tokio::select! {
             ended = installer_dir.run(run) => Ok(ended?),
-            never = look_out => never,
+            never = monitoring => never,
         }
     }
 
@@ -151,10 +145,10 @@ impl<'a> Session<'a> {
         };
         let (id, what) = match code {
             3 => ("config.invalid", "the installer refuses the config"),
-            4 => ("install.infrastructure-failed", "the infrastructure could not be made"),
-            5 => ("install.bootstrap-failed", "the control plane did not come up"),
-            6 => ("install.incomplete", "the install did not complete"),
-            7 => ("install.operators-unstable", "the operators did not settle"),
+            4 => (Id::InstallInfrastructureFailed.as_str(), "the infrastructure could not be made"),
+            5 => (Id::InstallBootstrapFailed.as_str(), "the control plane did not come up"),
+            6 => (Id::InstallIncomplete.as_str(), "the install did not complete"),
+            7 => (Id::InstallOperatorsUnstable.as_str(), "the operators did not settle"),
             8 => ("interrupted", "interrupted"),
             _ => ("installer.failed", "openshift-install failed"),
         };

@@ -10,11 +10,18 @@ use super::existing::session;
 use crate::diagnosis::Attempt;
 use crate::{Context, Failure, Milestone, Stage};
 
-/// `is_agents` takes the agent installer's wait. Returns the console's address, if it was named.
+/// Which `wait-for` of `openshift-install` runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Waiter {
+    Installer,
+    AgentInstaller,
+}
+
+/// Returns the console's address, if the installer has named it.
 pub async fn wait(
     context: &Context,
     milestone: Milestone,
-    is_agents: bool,
+    waiter: Waiter,
     timeout: Option<Duration>,
 ) -> Result<Option<String>, Failure> {
     let installer_dir = InstallerDir::of(&context.dir);
@@ -28,7 +35,7 @@ pub async fn wait(
             finding.fix("Run `slipway create` there first, or choose another --dir."),
         ));
     }
-    // Machines that booted in time have renewed theirs, so this only warns.
+    // Machines that booted in time have renewed their certificates, so this only warns.
     if milestone == Milestone::Bootstrap {
         let stale =
             crate::preflight::certificates(&context.dir).into_iter().filter(Finding::is_failure);
@@ -36,7 +43,8 @@ pub async fn wait(
             context.events.finding(Finding { status: Status::Warn, ..finding })
         });
     }
-    let words: Vec<_> = is_agents.then_some("agent").into_iter().chain(milestone.words()).collect();
+    let group = (waiter == Waiter::AgentInstaller).then_some("agent");
+    let words: Vec<_> = group.into_iter().chain(milestone.words()).collect();
     let (attempt, session) = (Attempt::begin(context)?, session(context, installer_dir).await?);
     let ended = session.wait(&words, timeout.map(|it| Instant::now() + it)).await;
     Ok(attempt.conclude(context, ended).await?.console)

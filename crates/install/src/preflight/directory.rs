@@ -32,8 +32,8 @@ pub(super) fn invalid_manifests(dir: &ClusterDir) -> Vec<Finding> {
     }
 }
 
-/// For a directory with no state. Another tool's files may be all that is left to destroy its cluster.
-pub(crate) fn refuse_foreign_files(dir: &ClusterDir) -> Result<(), Failure> {
+/// Checks a directory that has no state. Another tool's files may be all that can destroy its cluster.
+pub(super) fn refuse_foreign_files(dir: &ClusterDir) -> Result<(), Failure> {
     if Local::has_remains(dir) {
         let summary = format!("{} holds the remains of a deleted cluster", dir.root().display());
         let finding = Finding::fail("node.leftover-state", summary);

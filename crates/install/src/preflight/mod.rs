@@ -6,7 +6,7 @@ mod subject;
 use std::path::Path;
 
 use slipway_config::{Document, InstallConfig, Pool, Target};
-use slipway_finding::{Finding, Status};
+use slipway_finding::{Finding, Id, Status};
 use slipway_openshift::InstallerDir;
 use slipway_platform::Platform;
 use slipway_platform::hosts::Hosts;
@@ -19,7 +19,7 @@ use slipway_registry::Reference;
 use slipway_release::host_architecture;
 use slipway_state::ClusterDir;
 
-pub(crate) use self::directory::refuse_foreign_files;
+use self::directory::refuse_foreign_files;
 use self::subject::{Config, Origin, Subject};
 use crate::checks::skip;
 use crate::hosts::check;
@@ -37,7 +37,7 @@ pub struct Report {
     /// The release that was checked, and its version.
     pub(crate) release: Option<(Reference, String)>,
     pub(crate) is_signature_checked: bool,
-    /// Of the pools that name none.
+    /// The architecture of the pools that name none.
     pub(crate) default_architecture: String,
 }
 
@@ -100,7 +100,7 @@ pub async fn preflight(context: &Context, file: Option<&Path>) -> Result<Report,
     Ok(Report { checks: skip(&context.skipped_checks, report.checks), ..report })
 }
 
-/// For `create`, which has read the directory already.
+/// Checks the config of a `create` command, which has read the directory already.
 pub(crate) async fn of_directory(
     context: &Context,
     document: &Document,
@@ -227,20 +227,18 @@ impl Config {
         let Some(config) = self.document.for_kubernetes().config.filter(|_| is_ours) else {
             return Ok(());
         };
-        // They are logged in to, later.
-        report.checks.retain(|it| it.id != "hosts.not-checked");
+        // The hosts are logged in to later, which checks them.
+        report.checks.retain(|it| !it.is(Id::HostsNotChecked));
         let slipway_config::Platform::Local(settings) = &config.platform else { return Ok(()) };
-        let identity = self
-            .state
-            .as_ref()
-            .map_or_else(|| Identity::generate(&config.name), |it| Ok(it.identity.clone()))?;
+        let recorded = self.state.as_ref().map(|state| state.identity.clone());
+        let identity = recorded.unwrap_or_else(|| Identity::generate(&config.name));
         let dir = self.dir.as_ref().unwrap_or(&context.dir);
         let local = Local::configured(dir, &context.cache, &identity.infra_id, &config, settings)?;
         report.checks.extend(machine_checks(&local, &config));
         Ok(())
     }
 
-    /// With this program as the agent, so that no release has to be built for it.
+    /// Uses this program as the agent, so that no release has to be built for the check.
     async fn check_hosts(&self, context: &Context) -> Result<Vec<Finding>, Failure> {
         let Some(config) = self.document.for_kubernetes().config else { return Ok(Vec::new()) };
         let slipway_config::Platform::Existing(existing) = &config.platform else {
@@ -254,7 +252,7 @@ impl Config {
         let mut hosts = Hosts::configured(&dir, &context.ssh, &config, &existing.hosts)?;
         hosts.connect().await;
         let silent = |it: Finding| {
-            if it.id == "ssh.unreachable" { Finding { status: Status::Unknown, ..it } } else { it }
+            if it.is(Id::SshUnreachable) { Finding { status: Status::Unknown, ..it } } else { it }
         };
         let logins: Vec<_> = check::of_logins(&hosts, &config).into_iter().map(silent).collect();
         let authority = self
@@ -287,7 +285,7 @@ fn without_config(dir: &ClusterDir) -> Vec<Finding> {
     [certificates(dir), vec![finding]].concat()
 }
 
-/// Machines that have booted have renewed theirs.
+/// Checks the Ignition files' certificates, unless machines have booted and so renewed them.
 pub(crate) fn certificates(dir: &ClusterDir) -> Vec<Finding> {
     if InstallerDir::of(dir).has_machines() { Vec::new() } else { check_ignition(dir.root()) }
 }

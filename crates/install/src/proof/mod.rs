@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use slipway_cluster::{Client, NodeSettings, NodeStatus};
-use slipway_finding::Finding;
+use slipway_finding::{Finding, Id};
 use slipway_plan::{Cluster, Node, Role, taint};
 
 use crate::agents::each;
@@ -74,7 +74,7 @@ pub(crate) async fn prove(
         );
         return Ok(Networking::Unproven);
     };
-    let probe = probe::Probe::new(watch, client, image)?;
+    let probe = probe::Probe::new(watch, client, image);
     let proof = async {
         tokio::join!(nodes_work, probe.start());
         probe.check().await
@@ -127,7 +127,7 @@ async fn dns_gives_up(watch: &Watch<'_>, client: &Client) -> Finding {
         if let Some(pod) = crashing.first().filter(|_| pods.iter().all(|pod| !pod.ready)) {
             let node = pod.node.as_deref().unwrap_or_default();
             let finding = Finding::fail(
-                "node.component-failed",
+                Id::ComponentFailed,
                 format!("CoreDNS on {node} keeps failing"),
             )
             .subject(node)

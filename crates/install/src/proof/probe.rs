@@ -46,13 +46,8 @@ fn is_turned_away(pod: &PodStatus) -> bool {
 }
 
 impl<'a> Probe<'a> {
-    pub(super) fn new(
-        watch: &'a Watch<'a>,
-        client: &'a Client,
-        image: &'a str,
-    ) -> Result<Self, Finding> {
-        let suffix = random_suffix().map_err(|failure| *failure.finding)?;
-        Ok(Self { watch, client, image, run: format!("{NAME}-{suffix}") })
+    pub(super) fn new(watch: &'a Watch<'a>, client: &'a Client, image: &'a str) -> Self {
+        Self { watch, client, image, run: format!("{NAME}-{}", random_suffix()) }
     }
 
     /// Returns once the pods run, and so does some DNS server.

@@ -5,12 +5,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use slipway_finding::{Finding, printable, redact};
+use slipway_finding::{Finding, Id, printable, redact};
 use slipway_state::{Cleanup, ClusterDir, read_limited, write_durably};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Built, Cloud, Instance, Provider};
+use super::{Built, Cloud, Instance};
 use crate::Error;
 use crate::hosts::Hosts;
 use crate::ssh::{Connection, Pinned, Settings, SshError, Target};
@@ -22,7 +22,6 @@ pub(super) const KEY: &str = "ssh_key";
 pub(super) const KNOWN_HOSTS: &str = "known_hosts";
 pub(super) const MARK: &str = "slipway-host-key ";
 
-const UNVERIFIED: &str = "ssh.host-key-unverified";
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const AT_ONCE: usize = 16;
 /// A node that was there before needs no more than a reboot.
@@ -57,8 +56,23 @@ pub async fn login_key(dir: &ClusterDir) -> Result<String, Error> {
     keygen(&["-y"], &path).await
 }
 
+/// Which host key of a new machine is trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HostKeys {
+    /// Only a key that the machine has published through its cloud.
+    Published,
+    /// Also the first key that a machine shows, if it has published none.
+    FirstSeen,
+}
+
 /// A machine is known by its id, since its address may have been another's.
-pub(crate) fn pinned(settings: &Settings, dir: &ClusterDir, id: &str, learns: bool) -> Settings {
+pub(crate) fn pinned(
+    settings: &Settings,
+    dir: &ClusterDir,
+    id: &str,
+    trusted: HostKeys,
+) -> Settings {
+    let learns = trusted == HostKeys::FirstSeen;
     let [key, known_hosts] = [KEY, KNOWN_HOSTS].map(|it| dir.private().join(it));
     settings.with_pinned(Pinned { key, known_hosts, alias: id.to_owned(), learns })
 }
@@ -104,7 +118,7 @@ pub(super) struct Wait<'a> {
     pub(super) cloud: &'a Cloud,
     pub(super) ssh: &'a Settings,
     pub(super) limit: Duration,
-    pub(super) learns: bool,
+    pub(super) host_keys: HostKeys,
 }
 
 impl Wait<'_> {
@@ -130,27 +144,26 @@ impl Wait<'_> {
         Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
     }
 
-    /// Returns whether it has a key by now.
+    /// Returns whether the machine's host key is known by now.
     async fn look(&self, machine: &mut Instance) -> Result<bool, Error> {
         let prefix = format!("{} ", machine.id);
         let is_pinned = self.known()?.lines().any(|it| it.starts_with(&prefix));
-        // A guest's tools report its addresses as they come, so a better one may follow.
-        let may_move = matches!(self.cloud.provider, Provider::VSphere(_));
+        let may_move = self.cloud.provider.addresses_change_during_boot();
         if is_pinned && machine.address.is_some() && !may_move {
             return Ok(true);
         }
-        let sighting = self.cloud.sight(machine).await?;
+        let report = self.cloud.provider.boot_report(machine).await?;
         machine.address =
-            sighting.address.filter(|_| may_move).or(machine.address).or(sighting.address);
-        if !is_pinned && !sighting.host_keys.is_empty() {
+            report.address.filter(|_| may_move).or(machine.address).or(report.address);
+        if !is_pinned && !report.host_keys.is_empty() {
             let lines: String =
-                sighting.host_keys.iter().map(|key| format!("{prefix}{key}\n")).collect();
+                report.host_keys.iter().map(|key| format!("{prefix}{key}\n")).collect();
             write_durably(
                 &self.cloud.dir.private().join(KNOWN_HOSTS),
                 (self.known()? + &lines).as_bytes(),
             )?;
         }
-        Ok(is_pinned || !sighting.host_keys.is_empty())
+        Ok(is_pinned || !report.host_keys.is_empty())
     }
 
     async fn for_one(
@@ -164,10 +177,13 @@ impl Wait<'_> {
         loop {
             let (is_pinned, is_late) = (self.look(machine).await?, started.elapsed() >= limit);
             // Without a key a try only tells a machine that is up from one that is not. It sends nothing.
-            if let Some(address) = machine.address.filter(|_| is_pinned || self.learns || is_late) {
+            if let Some(address) = machine
+                .address
+                .filter(|_| is_pinned || self.host_keys == HostKeys::FirstSeen || is_late)
+            {
                 let target =
                     Target { address: address.to_string(), user: Some(USER.into()), port: None };
-                let settings = pinned(self.ssh, &self.cloud.dir, &machine.id, self.learns);
+                let settings = pinned(self.ssh, &self.cloud.dir, &machine.id, self.host_keys);
                 let left = limit.saturating_sub(started.elapsed()).max(LAST_TRY);
                 match timeout(left, Connection::open(&target, &settings, through)).await {
                     Ok(Ok(connection)) => return Ok(Ok(connection)),
@@ -176,9 +192,7 @@ impl Wait<'_> {
                     Err(_) => {}
                 }
             }
-            if is_late
-                || refusal.as_ref().is_some_and(|it| it.finding().id == "ssh.host-key-changed")
-            {
+            if is_late || refusal.as_ref().is_some_and(|it| it.finding().is(Id::HostKeyChanged)) {
                 return Ok(Err(self.explain(machine, refusal, limit).await));
             }
             sleep(
@@ -196,12 +210,12 @@ impl Wait<'_> {
     ) -> Silent {
         let Instance { name, id, .. } = machine;
         let finding = match refusal.as_ref().filter(|it| !it.is_silence()).map(SshError::finding) {
-            Some(finding) if finding.id == UNVERIFIED => {
-                Finding::fail(UNVERIFIED, format!("{name} ({id}) answers, but has not published its host key")).fix(format!(
-                    "Use an image that runs cloud-init or Ignition, on vSphere with VMware Tools. To trust whatever answers at its address, pass --skip-check {UNVERIFIED}."
+            Some(finding) if finding.is(Id::HostKeyUnverified) => {
+                Finding::fail(Id::HostKeyUnverified, format!("{name} ({id}) answers, but has not published its host key")).fix(format!(
+                    "Use an image that runs cloud-init or Ignition, on vSphere with VMware Tools. To trust whatever answers at its address, pass --skip-check {}.", finding.id
                 ))
             }
-            Some(finding) if finding.id == "ssh.host-key-changed" => {
+            Some(finding) if finding.is(Id::HostKeyChanged) => {
                 Finding::fail(&finding.id, format!("what answers for {name} ({id}) has another host key than it published"))
                     .fix("Find out what has its address. If the machine made new keys, take its lines out of .slipway/known_hosts.")
             }
@@ -209,14 +223,17 @@ impl Wait<'_> {
                 .fix("Use an image that runs cloud-init or Ignition, and has sudo."),
             None => {
                 let what = if machine.address.is_some() { "took no login" } else { "reported no address" };
-                let finding = Finding::fail("cloud.machine-silent", format!("{name} ({id}) {what} in {} s", limit.as_secs()))
+                let finding = Finding::fail(Id::MachineSilent, format!("{name} ({id}) {what} in {} s", limit.as_secs()))
                     .fix("Mend what its console shows, or the way to its port 22. Then run this again: it resumes.");
                 refusal.iter().fold(finding, |it, why| it.evidence("ssh", None, why.to_string()))
             }
         };
         let (mut finding, mut files) = (finding.subject(name), Vec::new());
         self.cloud.events.debug(format!("asking the platform about {name}"));
-        for (what, text) in self.cloud.testimony(machine).await {
+        let diagnostics = self.cloud.provider.diagnostics(machine).await;
+        for (what, text) in
+            diagnostics.unwrap_or_else(|error| vec![("state", error.finding().summary)])
+        {
             let lines: Vec<_> = text.lines().filter(|it| !it.trim().is_empty()).collect();
             for line in &lines[lines.len().saturating_sub(SHOWN_LINES)..] {
                 finding = finding.evidence(

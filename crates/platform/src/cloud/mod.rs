@@ -4,6 +4,7 @@ mod access;
 mod aws;
 mod destroyed;
 mod order;
+mod provider;
 mod record;
 mod vsphere;
 
@@ -19,13 +20,14 @@ use slipway_plan::Role;
 use slipway_state::ClusterDir;
 
 pub(crate) use self::access::pinned;
-pub use self::access::{PUBLISH_HOST_KEYS, Silent, USER, login_key};
+pub use self::access::{HostKeys, PUBLISH_HOST_KEYS, Silent, USER, login_key};
 pub use self::destroyed::{Destroyed, KeptVolume, PersistentVolume, PersistentVolumes};
 pub use self::order::{FirstBoot, Order};
 use self::order::{Slot, place_of};
+use self::provider::{BootReport, Provider};
 use self::record::{AwsPlace, Journal, Location};
 use crate::hosts::Hosts;
-use crate::{Error, ssh};
+use crate::{Error, Mode, PlatformKind, ssh};
 
 /// The files in a directory's private folder that it takes to manage the machines.
 pub const FILES: [&str; 3] = [record::FILE, access::KEY, access::KNOWN_HOSTS];
@@ -34,9 +36,9 @@ pub const FILES: [&str; 3] = [record::FILE, access::KEY, access::KNOWN_HOSTS];
 pub struct Instance {
     pub name: String,
     pub role: Role,
-    /// The platform's own, which is never used again.
+    /// The cloud's id for the machine, which is never used again.
     pub id: String,
-    /// By which it is logged in to.
+    /// The address that SSH logs in to.
     pub address: Option<IpAddr>,
     pub is_node: bool,
     pub labels: BTreeMap<String, String>,
@@ -46,9 +48,9 @@ pub struct Instance {
 #[derive(Debug, Default)]
 pub struct Built {
     pub machines: Vec<Instance>,
-    /// Through which the others are reached.
+    /// The bootstrap machine, through which private machines are reached.
     pub gateway: Option<Instance>,
-    /// The names of its load balancers, the one for users first.
+    /// The names of the load balancers. The one for users comes first.
     pub fronts: Vec<String>,
     pub networks: Vec<IpNet>,
     /// The nodes whose machines no longer exist.
@@ -62,28 +64,21 @@ pub struct Built {
 /// Each node's machine, by its id, since people rename machines.
 type MachineIds = BTreeMap<String, String>;
 
-/// What a machine has shown of itself so far.
-#[derive(Default)]
-struct Sighting {
-    address: Option<IpAddr>,
-    host_keys: Vec<String>,
-}
-
-enum Provider {
-    Aws(Box<aws::Account>),
-    VSphere(Box<vsphere::Centers>),
-}
-
 pub struct Cloud {
     dir: ClusterDir,
     journal: Journal,
-    provider: Provider,
+    provider: Box<dyn Provider>,
     events: Events,
 }
 
 impl Cloud {
-    pub fn is_in(dir: &ClusterDir) -> bool {
-        dir.private().join(record::FILE).exists()
+    pub(crate) fn recorded_kind(
+        dir: &ClusterDir,
+    ) -> Result<Option<PlatformKind>, slipway_state::Error> {
+        Ok(Journal::read(dir)?.map(|journal| match journal.get().location {
+            Location::Aws(_) => PlatformKind::Aws,
+            Location::VSphere => PlatformKind::VSphere,
+        }))
     }
 
     /// Fails if the config has changed a value that the directory's cloud cannot change.
@@ -96,23 +91,17 @@ impl Cloud {
         Journal::read(dir).is_ok_and(|it| it.is_some_and(|it| it.get().is_gateway_temporary))
     }
 
-    /// Whether its machines are reached only through a bootstrap machine.
-    pub fn has_private_masters(dir: &ClusterDir) -> bool {
-        let is_aws = |it: Journal| matches!(it.get().location, Location::Aws(_));
-        Journal::read(dir).is_ok_and(|it| it.is_some_and(is_aws))
-    }
-
-    /// That of the pools that name none, as it was when the cluster began.
+    /// The architecture of the pools that name none, as it was when the cluster was created.
     pub fn recorded_architecture(dir: &ClusterDir) -> Result<Option<String>, Error> {
         Ok(Journal::read(dir)?.map(|it| it.get().architecture))
     }
 
-    /// Its infrastructure id and where that is, for a person.
+    /// The cluster's infrastructure id and its location, in words for a person.
     pub fn described(dir: &ClusterDir) -> Result<Option<String>, Error> {
         Ok(Journal::read(dir)?.map(|it| format!("{} {}", it.get().infra_id, it.get().location)))
     }
 
-    /// As the config has it. Writes nothing.
+    /// Logs in to the cloud that the config names. Nothing is written yet.
     pub async fn configured(
         dir: &ClusterDir,
         infra_id: &str,
@@ -144,19 +133,13 @@ impl Cloud {
         let cloud =
             Self::open(dir, Journal::unwritten(infra_id, "", intent), intent, events).await?;
         // Its resources are named and tagged alike, but it has kinds that would be left unnoticed.
-        let is_openshift = match &cloud.provider {
-            Provider::Aws(account) => account.is_openshift().await,
-            Provider::VSphere(centers) => centers.is_openshift().await,
-        };
+        let is_openshift = cloud.provider.is_openshift().await;
         if matches!(is_openshift, Ok(false)) {
             return Ok(cloud);
         }
         cloud.close().await;
         is_openshift?;
-        let summary =
-            format!("{infra_id} is an OpenShift cluster, and --infra-id is for Kubernetes");
-        let fix = "Run `slipway destroy cluster` in a directory with its metadata.json.";
-        Err(Finding::fail("release.unsupported", summary).fix(fix).into())
+        Err(Error::OpenShift(infra_id.to_owned()))
     }
 
     /// The account of the OpenShift cluster that has this `metadata.json`, if that is on AWS.
@@ -193,40 +176,37 @@ impl Cloud {
         events: &Events,
     ) -> Result<Self, Error> {
         let ids = Hosts::machine_ids(dir);
-        let provider = match (journal.get().location, intent.map(|it| (it, &it.site))) {
-            (Location::Aws(place), _) => {
-                Provider::Aws(Box::new(aws::Account::open(&place, &journal, ids, events).await?))
-            }
-            (Location::VSphere, Some((intent, Site::VSphere(settings, vips)))) => {
-                // Another vCenter has nothing of the cluster, which would pass for its being gone.
-                journal.get().refuse_changes(intent)?;
-                Provider::VSphere(Box::new(
-                    vsphere::Centers::open(intent, settings, vips, &journal, ids, events).await?,
-                ))
-            }
-            (Location::VSphere, _) => {
-                let finding = Finding::fail(
-                    "config.invalid",
-                    "vCenter's login is only in install-config.yaml, which has none",
-                );
-                return Err(finding
-                    .field("platform.vsphere")
-                    .fix("Put back the config that this cluster was made with.")
-                    .into());
-            }
-        };
+        let provider: Box<dyn Provider> =
+            match (journal.get().location, intent.map(|it| (it, &it.site))) {
+                (Location::Aws(place), _) => {
+                    Box::new(aws::Account::open(&place, &journal, ids, events).await?)
+                }
+                (Location::VSphere, Some((intent, Site::VSphere(settings, vips)))) => {
+                    // Another vCenter has nothing of the cluster, which would pass for its being gone.
+                    journal.get().refuse_changes(intent)?;
+                    Box::new(
+                        vsphere::Centers::open(intent, settings, vips, &journal, ids, events)
+                            .await?,
+                    )
+                }
+                (Location::VSphere, _) => {
+                    let finding = Finding::fail(
+                        "config.invalid",
+                        "vCenter's login is only in install-config.yaml, which has none",
+                    );
+                    let fix = "Put back the config that this cluster was made with.";
+                    return Err(Error::config(finding.field("platform.vsphere").fix(fix)));
+                }
+            };
         Ok(Self { dir: dir.clone(), journal, provider, events: events.clone() })
     }
 
-    /// Creates what is missing, or with `is_dry` only lists it.
-    pub async fn converge(&self, order: &Order<'_>, is_dry: bool) -> Result<Built, Error> {
-        if !is_dry {
+    /// Creates what is missing. A dry run only lists it.
+    pub async fn provision(&self, order: &Order<'_>, mode: Mode) -> Result<Built, Error> {
+        if mode == Mode::Apply {
             self.journal.begin(&self.dir)?;
         }
-        let built = match &self.provider {
-            Provider::Aws(account) => account.converge(order, is_dry).await?,
-            Provider::VSphere(centers) => centers.converge(order, is_dry).await?,
-        };
+        let built = self.provider.provision(order, mode).await?;
         let slots = order.slots();
         let found = built.found.iter().filter_map(|it| self.node_of(it));
         for name in found.filter(|name| slots.iter().all(|it| it.name != *name)) {
@@ -245,76 +225,52 @@ impl Cloud {
     }
 
     /// Waits until each machine takes a login with a key that its platform vouches for.
-    /// With `learns`, any key will do from a machine that has shown none.
     pub async fn await_logins(
         &self,
         built: &mut Built,
         ssh: &ssh::Settings,
         limit: Duration,
-        learns: bool,
+        host_keys: HostKeys,
     ) -> Result<Vec<Silent>, Error> {
         let ssh = &ssh.or_remembered(&self.dir)?;
-        access::Wait { cloud: self, ssh, limit, learns }.for_all(built).await
+        access::Wait { cloud: self, ssh, limit, host_keys }.for_all(built).await
     }
 
-    async fn sight(&self, machine: &Instance) -> Result<Sighting, Error> {
-        match &self.provider {
-            Provider::Aws(account) => account.sight(machine).await,
-            Provider::VSphere(centers) => centers.sight(machine).await,
-        }
-    }
-
-    /// All that the platform can tell of a machine from outside, as named texts.
-    async fn testimony(&self, machine: &Instance) -> Vec<(&'static str, String)> {
-        let told = match &self.provider {
-            Provider::Aws(account) => account.testimony(machine).await,
-            Provider::VSphere(centers) => centers.testimony(machine).await,
-        };
-        told.unwrap_or_else(|error| vec![("state", error.finding().summary)])
-    }
-
-    /// Why a load balancer does not yet send users to every master.
-    pub async fn unserved(&self) -> Result<Vec<String>, Error> {
-        match &self.provider {
-            Provider::Aws(account) => account.unhealthy_targets().await,
-            Provider::VSphere(_) => Ok(Vec::new()),
-        }
+    /// The masters to which a load balancer does not send users yet.
+    pub async fn unhealthy_targets(&self) -> Result<Vec<String>, Error> {
+        self.provider.unhealthy_targets().await
     }
 
     /// The text that [`Self::set_directory_tag`] has stored, from any copy of the directory.
     pub async fn directory_tag(&self) -> Result<Option<String>, Error> {
-        let Provider::Aws(account) = &self.provider else { return Ok(None) };
-        account.directory_tag().await
+        let Some(private) = self.provider.private_masters() else { return Ok(None) };
+        private.directory_tag().await
     }
 
-    /// Stores up to 256 characters in a cloud that [has private masters](Self::has_private_masters).
+    /// Stores up to 256 characters in a cloud that has private masters.
     pub async fn set_directory_tag(&self, text: &str) -> Result<(), Error> {
-        let Provider::Aws(account) = &self.provider else { return Ok(()) };
-        account.set_directory_tag(text).await
+        let Some(private) = self.provider.private_masters() else { return Ok(()) };
+        private.set_directory_tag(text).await
     }
 
-    /// Brings the bootstrap machine back, for a command that needs the nodes.
-    pub async fn raise_gateway(&self) -> Result<Built, Error> {
-        let Provider::Aws(account) = &self.provider else { return Ok(Built::default()) };
+    /// Starts the bootstrap machine again, for a command that needs the nodes.
+    pub async fn start_gateway(&self) -> Result<Built, Error> {
+        let Some(private) = self.provider.private_masters() else { return Ok(Built::default()) };
         self.journal.change(|it| it.is_gateway_temporary = true)?;
-        Ok(Built { gateway: account.raise_gateway().await?, ..Built::default() })
+        Ok(Built { gateway: private.start_gateway().await?, ..Built::default() })
     }
 
-    /// Returns whether there was one.
+    /// Returns whether there was a bootstrap machine.
     pub async fn destroy_gateway(&self) -> Result<bool, Error> {
-        let Provider::Aws(account) = &self.provider else { return Ok(false) };
+        let Some(private) = self.provider.private_masters() else { return Ok(false) };
         Hosts::note_gateway(&self.dir, None)?;
-        let existed = account.destroy_gateway().await?;
+        let existed = private.destroy_gateway().await?;
         self.journal.change(|it| it.is_gateway_temporary = false).map(|()| existed)
     }
 
-    /// Returns whether there was one.
-    pub async fn destroy_machine(&self, name: &str) -> Result<bool, Error> {
-        match &self.provider {
-            _ if place_of(name).is_none() => Ok(false),
-            Provider::Aws(account) => account.destroy_machine(name).await,
-            Provider::VSphere(centers) => centers.destroy_machine(name).await,
-        }
+    /// Returns whether the node had a machine.
+    pub async fn destroy_machine(&self, node: &str) -> Result<bool, Error> {
+        Ok(place_of(node).is_some() && self.provider.destroy_machine(node).await?)
     }
 
     /// Takes the volumes that must stay from the cluster, before another program destroys it.
@@ -322,10 +278,7 @@ impl Cloud {
         &self,
         persistent: Option<PersistentVolumes>,
     ) -> Result<Vec<KeptVolume>, Error> {
-        match &self.provider {
-            Provider::Aws(account) => account.disown_kept_volumes(persistent).await,
-            Provider::VSphere(_) => Ok(Vec::new()),
-        }
+        self.provider.disown_kept_volumes(persistent).await
     }
 
     /// What is still there after `limit`, but for the volumes that are kept, is an error that names it.
@@ -335,10 +288,7 @@ impl Cloud {
         limit: Duration,
         ask_cluster: impl Future<Output = Option<PersistentVolumes>>,
     ) -> Result<Destroyed, Error> {
-        let (destroyed, left) = match &self.provider {
-            Provider::Aws(account) => account.destroy(limit, ask_cluster).await?,
-            Provider::VSphere(centers) => centers.destroy(limit).await?,
-        };
+        let (destroyed, left) = self.provider.destroy(limit, Box::pin(ask_cluster)).await?;
         if left.is_empty() {
             return Ok(destroyed);
         }
@@ -358,8 +308,6 @@ impl Cloud {
     }
 
     pub async fn close(self) {
-        if let Provider::VSphere(centers) = self.provider {
-            centers.close().await;
-        }
+        self.provider.close().await;
     }
 }

@@ -118,12 +118,12 @@ impl Record {
         let old = if old.is_empty() { "none" } else { old };
         let summary = format!("{field} cannot change: this cluster was made with {old}");
         let fix = "Put the value back. To start anew, then run `slipway destroy cluster`.";
-        Err(Finding::fail("config.immutable", summary).field(field).fix(fix).into())
+        Err(Error::config(Finding::fail("config.immutable", summary).field(field).fix(fix)))
     }
 }
 
 impl Journal {
-    pub(super) fn read(dir: &ClusterDir) -> Result<Option<Self>, Error> {
+    pub(super) fn read(dir: &ClusterDir) -> Result<Option<Self>, slipway_state::Error> {
         let path = dir.private().join(FILE);
         Ok(read_versioned(&path, VERSION)?.map(|record| Self(Rc::new((record, Some(path)).into()))))
     }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use slipway_finding::Finding;
+use slipway_finding::{Finding, Id};
 use slipway_state::ClusterDir;
 
 use super::Hosts;
 use super::record::{Gateway, Record};
 use crate::Error;
-use crate::cloud::{Built, Instance, USER, pinned};
+use crate::cloud::{Built, HostKeys, Instance, USER, pinned};
 use crate::ssh::{Connection, Target};
 
 fn gateway_at(machine: &Instance) -> Gateway {
@@ -51,14 +51,14 @@ impl Hosts {
                     Target { address: address.to_string(), user: Some(USER.into()), port: None };
                 let opened = Connection::open(
                     &target,
-                    &pinned(&self.settings, &self.dir, machine, false),
+                    &pinned(&self.settings, &self.dir, machine, HostKeys::Published),
                     None,
                 )
                 .await;
                 // Not `ssh.unreachable`, which would have a host taken for dead.
                 let closed = |error| {
                     Finding::fail(
-                        "cloud.machine-silent",
+                        Id::MachineSilent,
                         format!("the bootstrap machine takes no login: {error}"),
                     )
                     .fix("Run `slipway destroy bootstrap`; the next command makes another.")
@@ -67,7 +67,7 @@ impl Hosts {
                 Ok(())
             }
             Some(Gateway::Absent) => Err(Finding::fail(
-                "cloud.machine-silent",
+                Id::MachineSilent,
                 "it is private, and the bootstrap machine is gone",
             )
             .fix("`slipway gather` brings that back for its time.")),

@@ -23,6 +23,7 @@ use self::forward::Forwarder;
 pub use self::login::Login;
 use self::record::{Entry, Record};
 use self::transfer::ReleaseFiles;
+use crate::cloud::{HostKeys, pinned};
 use crate::ssh::{Connection, Settings};
 use crate::{Error, Platform, tree_beside};
 
@@ -49,7 +50,7 @@ impl Hosts {
         hosts: &[Host],
     ) -> Result<Self, Error> {
         let mut record = Record::read(dir)?.unwrap_or_default();
-        hosts.iter().try_for_each(|host| record.put(host))?;
+        hosts.iter().try_for_each(|host| record.put(host)).map_err(Error::config)?;
         record.api_name = format!("api.{}.{}", config.name, config.base_domain);
         record.machine_networks.clone_from(&config.networking.machine_networks);
         record.pod_networks = config.networking.cluster_networks.iter().map(|it| it.cidr).collect();
@@ -174,7 +175,7 @@ impl Hosts {
             let settings = it
                 .machine
                 .as_ref()
-                .map_or(settings.clone(), |id| crate::cloud::pinned(settings, dir, id, false));
+                .map_or(settings.clone(), |id| pinned(settings, dir, id, HostKeys::Published));
             let login = match &closed {
                 Some(why) => Err(why.clone().into()),
                 None => Login::open_through(&it.target(), &settings, gateway.as_ref()).await,

@@ -111,10 +111,11 @@ impl Record {
             },
         };
         let (masters, workers) = (config.control_plane.replicas, config.compute.replicas);
-        addresses::add_machines(&mut record.machines, &record.networks, masters, workers)?;
+        addresses::add_machines(&mut record.machines, &record.networks, masters, workers)
+            .map_err(Error::config)?;
         record.egress = settings.egress;
         record.ports = settings.ports.iter().map(|p| Port { host: p.host, node: p.node }).collect();
-        record.add_disks(&settings.disks)?;
+        record.add_disks(&settings.disks).map_err(Error::config)?;
         Ok(record)
     }
 

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use slipway_finding::Finding;
+use slipway_finding::{Finding, Id};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{address:.200}: {why}")]
@@ -84,11 +84,13 @@ impl SshError {
     pub fn finding(&self) -> Finding {
         let (id, fix) = match self.why {
             Why::Address | Why::Late(_) | Why::Unreachable(_) => (
-                "ssh.unreachable",
+                Id::SshUnreachable.as_str(),
                 "Check the address, that the host is on, and that `ssh` reaches it from here.",
             ),
-            Why::Io(_) => ("ssh.unreachable", "Install the OpenSSH client."),
-            Why::NoFolder(_) => ("ssh.unreachable", "Set TMPDIR to a writable folder with room."),
+            Why::Io(_) => (Id::SshUnreachable.as_str(), "Install the OpenSSH client."),
+            Why::NoFolder(_) => {
+                (Id::SshUnreachable.as_str(), "Set TMPDIR to a writable folder with room.")
+            }
             Why::Refused(_) => (
                 "ssh.auth-failed",
                 "Check the user. Name the key with --key, or add it to ssh-agent: slipway cannot ask for a password.",
@@ -102,11 +104,11 @@ impl SshError {
                 "Log in as root, or give the account a NOPASSWD rule in sudoers.",
             ),
             Why::KeyChanged => (
-                "ssh.host-key-changed",
+                Id::HostKeyChanged.as_str(),
                 "If the machine was really installed anew, remove its old key with `ssh-keygen -R HOST`.",
             ),
             Why::KeyUnknown => (
-                "ssh.host-key-unverified",
+                Id::HostKeyUnverified.as_str(),
                 "Check the key's fingerprint, and add it to known_hosts.",
             ),
             Why::Chatter(_) => (

@@ -10,7 +10,7 @@ mod tags;
 
 use slipway_aws::{Client, Error, Form, Service, Settings};
 use slipway_config::aws::Aws;
-use slipway_finding::{Finding, Status, printable};
+use slipway_finding::{Finding, Id, Status, printable};
 
 pub(crate) use self::hosts::check_hosts;
 use crate::Install;
@@ -88,9 +88,11 @@ fn trouble(what: &str, error: &Error) -> Finding {
         Error::NoRegion => {
             (Status::Unknown, "platform.api-unreachable", "Set AWS_REGION to the hosts' region.")
         }
-        _ if error.is_denied() => {
-            (Status::Unknown, "cloud.permission-denied", "Allow this identity that action.")
-        }
+        _ if error.is_denied() => (
+            Status::Unknown,
+            Id::CloudPermissionDenied.as_str(),
+            "Allow this identity that action.",
+        ),
         _ if error.is_throttled() => {
             (Status::Unknown, "cloud.api-throttled", "Try again when the account is less busy.")
         }

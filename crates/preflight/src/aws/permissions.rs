@@ -3,7 +3,7 @@
 use slipway_aws::Form;
 use slipway_aws::{Error, Service};
 use slipway_config::aws::Aws;
-use slipway_finding::{Finding, Status, printable};
+use slipway_finding::{Finding, Id, Status, printable};
 
 use super::{Account, Outcome};
 use crate::Install;
@@ -77,7 +77,7 @@ pub(super) async fn check(install: Install<'_>, aws: &Aws, account: &Account) ->
     let summary = printable(&format!("{} may not perform {}", account.arn, names.join(", ")));
     let finding = Finding::new(
         if is_certain { Status::Fail } else { Status::Warn },
-        "cloud.permission-denied",
+        Id::CloudPermissionDenied.as_str(),
         summary,
     );
     let finding = finding

@@ -6,7 +6,7 @@ use serde_json::json;
 use slipway_aws::Error;
 use slipway_aws::Form;
 use slipway_config::aws::Aws;
-use slipway_finding::{Finding, Status};
+use slipway_finding::{Finding, Id, Status};
 
 use super::{Account, Outcome, settle};
 use crate::Install;
@@ -97,7 +97,7 @@ impl Quota {
              --service-code {service} --quota-code {code} --desired-value {}",
             used + needed
         );
-        Ok(vec![Finding::new(status, "cloud.quota-exceeded", summary).fix(fix).subject(*code)])
+        Ok(vec![Finding::new(status, Id::CloudQuotaExceeded, summary).fix(fix).subject(*code)])
     }
 
     /// A quota that has never been raised may have only its default.

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use slipway_config::{Host, InstallConfig};
-use slipway_finding::{Finding, Status, listed};
+use slipway_finding::{Finding, Id, Status, listed};
 use slipway_plan::{Cgroups, Ground, HostAddress, Survey, Wishes, choose_address, is_old_kernel};
 
 pub use self::pairs::{Pairs, Peer};
@@ -207,7 +207,7 @@ fn kernel(config: &InstallConfig, survey: &Survey) -> [Option<Finding>; 5] {
         ),
         fail(
             survey.is_selinux_enforcing,
-            "node.selinux-enforcing",
+            Id::SelinuxEnforcing.as_str(),
             "SELinux is enforcing, and the release has no policy for it",
             "Run `setenforce 0`, and set SELINUX=permissive in /etc/selinux/config.",
         ),

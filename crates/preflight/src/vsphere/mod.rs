@@ -6,7 +6,7 @@ mod privileges;
 use futures_util::future::join_all;
 use slipway_config::Vips;
 use slipway_config::vsphere::{VCenter, VSphere};
-use slipway_finding::{Finding, Status, printable};
+use slipway_finding::{Finding, Id, Status, printable};
 use slipway_net::{Obstacle, Route};
 use slipway_vsphere::{Error, Session};
 
@@ -98,7 +98,7 @@ fn refusal(vcenter: &VCenter, error: &Error, makes_machines: bool) -> Finding {
             let status = if *method == "Login" { Status::Fail } else { Status::Unknown };
             (
                 status,
-                "vsphere.permission-denied",
+                Id::VSpherePermissionDenied.as_str(),
                 "Give the account a role on the vCenter, Read-only at the least.",
             )
         }

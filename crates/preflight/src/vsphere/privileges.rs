@@ -1,6 +1,6 @@
 //! The privileges that an install needs, by the object that they are needed on.
 
-use slipway_finding::{Finding, Status, printable};
+use slipway_finding::{Finding, Id, Status, printable};
 use slipway_vsphere::{Error, Session};
 
 use super::objects::Held;
@@ -107,7 +107,7 @@ pub(super) async fn check(
                 lacking.join(", "),
                 setting.value
             ));
-            let finding = Finding::new(status, "vsphere.permission-denied", summary)
+            let finding = Finding::new(status, Id::VSpherePermissionDenied, summary)
                 .field(&setting.field)
                 .subject(printable(&setting.value));
             findings.push(

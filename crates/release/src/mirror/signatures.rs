@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use slipway_finding::Finding;
+use slipway_finding::{Finding, Id};
 use slipway_registry::oci::{self, Manifest};
 use slipway_registry::{BlobStore, Found, Repository};
 
@@ -22,7 +22,7 @@ pub(super) async fn of_release(
         return Ok(Some(kept));
     }
     let mut finding =
-        Finding::warn("release.unsigned", "the mirror gets no signature of the release");
+        Finding::warn(Id::ReleaseUnsigned, "the mirror gets no signature of the release");
     for (store, held) in stores::ask(job.payload, job.route).await {
         match held {
             Ok(signatures) if !signatures.is_empty() => {

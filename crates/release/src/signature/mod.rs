@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
-use slipway_finding::{Finding, printable};
+use slipway_finding::{Finding, Id, printable};
 use slipway_net::Route;
 use slipway_registry::{Digest, LayerCache};
 
@@ -99,7 +99,7 @@ impl Verifier {
             .subject(digest.as_str());
         }
         let finding = Finding::fail(
-            "release.unsigned",
+            Id::ReleaseUnsigned,
             format!("no trusted signature vouches for the release {version}"),
         );
         let fix = "Use a signed release, or give --signature or --signing-key. For a nightly, OKD or a release \

@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 use slipway_config::Target;
 use slipway_finding::Finding;
-use slipway_install::{Failure, Stage, intent_in, skip};
+use slipway_install::{ConfigFile, Failure, Stage, skip};
 use slipway_preflight::{Pulls, planned_nodes};
 use slipway_registry::{Client, Location};
 use slipway_release::host_architecture;
@@ -79,7 +79,8 @@ async fn look(
         Some(file) => cluster::read(file).await?,
         None => Live::default(),
     };
-    let (pulls, intent) = (registries(cli).open(&output.quiet().events())?, intent_in(&dir));
+    let (pulls, intent) =
+        (registries(cli).open(&output.quiet().events())?, ConfigFile::of(&dir).intent());
     let mut access = pulls.access(intent.as_ref());
     access.mirrors.extend(live.mirrors);
     let client = Client::new(&access)?;

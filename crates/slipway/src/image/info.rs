@@ -3,7 +3,7 @@
 use clap::Args;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
-use slipway_install::{Failure, intent_in};
+use slipway_install::{ConfigFile, Failure};
 use slipway_registry::oci::Descriptor;
 use slipway_registry::{Client, Image, Location};
 use slipway_release::{Error, host_architecture};
@@ -26,7 +26,8 @@ pub(crate) struct Options {
 
 pub(super) async fn run(options: &Options, cli: &Cli, output: &Output) -> Result<(), Failure> {
     let pulls = registries(cli).open(&output.quiet().events())?;
-    let client = Client::new(&pulls.access(intent_in(&ClusterDir::at(&cli.dir)?).as_ref()))?;
+    let client =
+        Client::new(&pulls.access(ConfigFile::of(&ClusterDir::at(&cli.dir)?).intent().as_ref()))?;
     let name = options.image.to_string();
     let read = async {
         let found = client.open(&options.image).await?;

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::{Value, json};
 use slipway_finding::Finding;
-use slipway_install::{Context, Failure, Published, Stage, intent_in, open_release};
+use slipway_install::{Context, Failure, Published, Stage, open_release};
 use slipway_release::{Payload, Tag};
 
 use crate::output::Output;
@@ -45,7 +45,7 @@ pub(super) async fn run(
     })?;
     let context = Context { events: output.quiet().events(), ..context.clone() };
     let pulls = context.registries.open(&context.events)?;
-    let access = pulls.access(intent_in(&context.dir).as_ref());
+    let access = pulls.access(context.config.intent().as_ref());
     let Published { payload, source } =
         open_release(&context, name, options.arch.as_deref(), (&pulls, &access)).await?;
     if let Some(wanted) = &options.image_for {

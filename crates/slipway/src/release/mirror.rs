@@ -6,7 +6,7 @@ use clap::Args;
 use indicatif::HumanBytes;
 use serde_json::json;
 use slipway_finding::shell_word;
-use slipway_install::{Context, Failure, Published, intent_in, open_release};
+use slipway_install::{Context, Failure, Published, open_release};
 use slipway_registry::{Access, Client, Location};
 use slipway_release::{Mirrored, Mirroring};
 
@@ -33,7 +33,7 @@ pub(super) async fn run(
     let (to, events) = (&options.to, &context.events);
     let pulls = context.registries.open(events)?;
     // The config's mirrors are what is being filled, so they are no source.
-    let access = Access { mirrors: Vec::new(), ..pulls.access(intent_in(&context.dir).as_ref()) };
+    let access = Access { mirrors: Vec::new(), ..pulls.access(context.config.intent().as_ref()) };
     let Published { payload, source } =
         open_release(context, &options.from, options.arch.as_deref(), (&pulls, &access)).await?;
     let job = Mirroring {

@@ -110,4 +110,15 @@ fn several_architectures_make_an_index_that_oc_reads_and_a_foreign_program_is_re
             world.preflight(&format!("--release {name}")).exits(code);
         }
     }
+
+    // In a cloud only the image shows that this is no OpenShift release.
+    world.set_architectures("amd64", "amd64");
+    world.config["platform"] = json!({"aws": {"region": "us-west-2"}});
+    world.config["sshKey"] =
+        include_str!("../../../config/tests/config/fixtures/ed25519.pub").trim().into();
+    world.write_config();
+    let create =
+        |what| world.user.slipway(&format!("create {what} --release r.test:5000/k8s:1.34.1"));
+    assert!(create("ignition-configs").exits(0).shows("node.ign"));
+    assert!(create("cluster --dry-run").exits(4).shows("Getting the release"));
 }

@@ -62,7 +62,7 @@ fn what_is_wrong_in_the_directory_stops_it_before_any_download() {
 
 #[test]
 fn a_newer_directory_is_refused_and_a_damaged_one_can_still_be_destroyed() {
-    let newer = [("install-config.yaml", CONFIG), (".slipway/state.json", r#"{"version": 2}"#)];
+    let newer = [("install-config.yaml", CONFIG), (".slipway/state.json", r#"{"version": 99}"#)];
     let by_id = "destroy cluster --yes --infra-id t-abcde";
     for line in ["create cluster", "status", "destroy cluster", by_id, "kubectl get pods"] {
         assert_eq!(refusal(&newer, line), (1, "state.newer-version".into()));

@@ -8,6 +8,7 @@ mod directory;
 mod general;
 mod inventory;
 mod manual;
+mod messages;
 mod new_config;
 mod preflight;
 mod support;

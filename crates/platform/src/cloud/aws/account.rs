@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use slipway_aws::{Client, Form, Service, Settings};
-use slipway_finding::{Events, Finding, printable};
+use slipway_finding::{Events, Finding, Id, printable};
 use slipway_net::xml::Element;
 use tokio::time::{Instant, sleep};
 
@@ -42,13 +42,13 @@ impl From<slipway_aws::Error> for Error {
             NoRegion => ("platform.api-unreachable", "Set AWS_REGION to the cluster's region."),
             Unreached(_) => ("platform.api-unreachable", "Check the network and the region."),
             _ if error.is_denied() => {
-                ("cloud.permission-denied", "Allow this identity that action.")
+                (Id::CloudPermissionDenied.as_str(), "Allow this identity that action.")
             }
             _ if error.is_throttled() => {
                 ("cloud.api-throttled", "Wait until the account is less busy.")
             }
             _ if code.contains("LimitExceeded") || code.starts_with("TooMany") => {
-                ("cloud.quota-exceeded", "Free some, or have the quota raised.")
+                (Id::CloudQuotaExceeded.as_str(), "Free some, or have the quota raised.")
             }
             _ if code.contains("Capacity") || code == "Unsupported" => {
                 ("cloud.capacity-unavailable", "Give the pool another type or other zones.")

@@ -80,7 +80,7 @@ impl Account {
         Ok(lines)
     }
 
-    pub(in crate::cloud) async fn unhealthy_targets(&self) -> Result<Vec<String>, Error> {
+    pub(super) async fn unhealthy(&self) -> Result<Vec<String>, Error> {
         Ok(self.target_health().await?.into_iter().filter(|it| !it.0).map(|it| it.1).collect())
     }
 }

@@ -53,15 +53,22 @@ impl Round {
     }
 }
 
+/// Resources that instances or NAT gateways still use are only listed.
+#[derive(Clone, Copy, PartialEq)]
+enum Sweep {
+    Delete,
+    List,
+}
+
 impl Account {
-    /// By the masters' security group, as `openshift-install` names it before 4.16 and since.
-    pub(in crate::cloud) async fn is_openshift(&self) -> Result<bool, Error> {
+    /// Judges by the masters' security group, as `openshift-install` names it before 4.16 and since.
+    pub(super) async fn has_openshift_groups(&self) -> Result<bool, Error> {
         let groups = self.owned(&GROUP).await?;
         Ok(["master-sg", "controlplane"].iter().any(|it| named(&groups, &self.name(it)).is_some()))
     }
 
     /// Also returns what could not be deleted.
-    pub(in crate::cloud) async fn destroy(
+    pub(super) async fn delete_all(
         &self,
         limit: Duration,
         ask_cluster: impl Future<Output = Option<PersistentVolumes>>,
@@ -118,7 +125,8 @@ impl Account {
     async fn sweep(&self, retention: &Retention) -> Result<Round, Error> {
         let (mut round, mut balancing) = (Round::default(), Vec::new());
         // First, so that no controller on them makes more.
-        let has_instances = self.sweep_kind(&INSTANCE, retention, &mut round, true).await?;
+        let has_instances =
+            self.sweep_kind(&INSTANCE, retention, &mut round, Sweep::Delete).await?;
         // With its instances gone, nobody can change a reclaim policy, so a later run may rely on these.
         if !round.has_failed {
             self.journal.change(|it| it.persistent_volumes.clone_from(&retention.persistent))?;
@@ -155,10 +163,11 @@ impl Account {
                 false => round.found.push(label),
             }
         }
-        let is_in_use = self.sweep_kind(&NAT, retention, &mut round, true).await? || has_instances;
+        let is_in_use =
+            self.sweep_kind(&NAT, retention, &mut round, Sweep::Delete).await? || has_instances;
         for kind in kinds::ALL.iter().filter(|it| ![INSTANCE.name, NAT.name].contains(&it.name)) {
-            let is_due = !is_in_use || round.is_stuck;
-            self.sweep_kind(kind, retention, &mut round, is_due).await?;
+            let sweep = if is_in_use && !round.is_stuck { Sweep::List } else { Sweep::Delete };
+            self.sweep_kind(kind, retention, &mut round, sweep).await?;
         }
         Ok(round)
     }
@@ -169,8 +178,9 @@ impl Account {
         kind: &Kind,
         retention: &Retention,
         round: &mut Round,
-        is_due: bool,
+        sweep: Sweep,
     ) -> Result<bool, Error> {
+        let is_due = sweep == Sweep::Delete;
         let mut owned = self.owned(kind).await?;
         owned.retain(|it| kind.name != VOLUME.name || retention.reason_to_keep(it).is_none());
         // Groups that name each other can only go once they no longer do.

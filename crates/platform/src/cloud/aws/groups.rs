@@ -90,12 +90,12 @@ impl Account {
         Ok(named(&self.owned(&GROUP).await?, &self.name("master")).cloned())
     }
 
-    pub(in crate::cloud) async fn directory_tag(&self) -> Result<Option<String>, Error> {
+    pub(super) async fn read_directory_tag(&self) -> Result<Option<String>, Error> {
         let text = self.masters_group().await?.map(|it| tag(&it, DIRECTORY_TAG).to_owned());
         Ok(text.filter(|it| !it.is_empty()))
     }
 
-    pub(in crate::cloud) async fn set_directory_tag(&self, text: &str) -> Result<(), Error> {
+    pub(super) async fn write_directory_tag(&self, text: &str) -> Result<(), Error> {
         if let Some(group) = self.masters_group().await?.filter(|it| tag(it, DIRECTORY_TAG) != text)
         {
             let form = Form::of(&[("ResourceId.1", group.get(GROUP.id))])

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use slipway_aws::Form;
 use slipway_aws::Service::Ec2;
-use slipway_finding::{Finding, printable};
+use slipway_finding::{Finding, Id, printable};
 use slipway_net::xml::Element;
 use slipway_plan::Role;
 use tokio::time::Instant;
@@ -21,7 +21,7 @@ use super::pools::Pool;
 use super::{Account, Pass};
 use crate::Error;
 use crate::cloud::access::host_keys;
-use crate::cloud::{Built, Instance, Sighting, Slot};
+use crate::cloud::{BootReport, Built, Instance, Slot};
 
 const GATEWAY: &str = "bootstrap";
 const AT_ONCE: usize = 4;
@@ -158,7 +158,7 @@ impl Pass<'_> {
             return Ok(built);
         }
         self.account.journal.change(|it| it.gateway = Some(launch))?;
-        built.gateway = self.account.raise_gateway().await?;
+        built.gateway = self.account.launch_gateway().await?;
         let started = launches.iter().map(async |(slot, launch)| {
             let facts = self.account.run(&listed, &slot.name, launch).await?;
             let (id, zone) = (facts.get(INSTANCE.id), facts.get("placement/availabilityZone"));
@@ -190,8 +190,7 @@ impl Pass<'_> {
         pool: &Pool,
         network: &'n Network,
     ) -> Result<&'n Subnet, Error> {
-        let (zones, mut subnets) =
-            (&self.settings.pools[slot.pool].zones, network.serving("ClusterNode", false)?);
+        let (zones, mut subnets) = (&self.settings.pools[slot.pool].zones, network.of_nodes()?);
         subnets.retain(|it| {
             pool.offered_in.contains(&it.zone)
                 && (zones.is_empty() || zones.iter().any(|zone| zone.value == it.zone))
@@ -274,7 +273,7 @@ impl Account {
         Ok(GROUP.made(&answer).unwrap_or_default())
     }
 
-    pub(in crate::cloud) async fn raise_gateway(&self) -> Result<Option<Instance>, Error> {
+    pub(super) async fn launch_gateway(&self) -> Result<Option<Instance>, Error> {
         let Some(launch) = self.journal.get().gateway else { return Ok(None) };
         let facts = self.run(&self.owned(&INSTANCE).await?, GATEWAY, &launch).await?;
         let private = facts.get("privateIpAddress").parse().ok().filter(|_| !launch.is_public);
@@ -295,8 +294,8 @@ impl Account {
         Ok(Some(slot.instance(facts.get(INSTANCE.id), private)))
     }
 
-    pub(in crate::cloud) async fn destroy_gateway(&self) -> Result<bool, Error> {
-        let existed = self.destroy_machine(GATEWAY).await?;
+    pub(super) async fn terminate_gateway(&self) -> Result<bool, Error> {
+        let existed = self.terminate_node(GATEWAY).await?;
         if let Some(group) = named(&self.owned(&GROUP).await?, &self.name(GATEWAY))
             .filter(|it| !rules_of(it).is_empty())
         {
@@ -306,7 +305,7 @@ impl Account {
         Ok(existed)
     }
 
-    pub(in crate::cloud) async fn destroy_machine(&self, part: &str) -> Result<bool, Error> {
+    pub(super) async fn terminate_node(&self, part: &str) -> Result<bool, Error> {
         let (name, started) = (self.name(part), Instant::now());
         loop {
             if let Some(facts) = self.machine(&self.owned(&INSTANCE).await?, part) {
@@ -344,14 +343,14 @@ impl Account {
             .into_owned())
     }
 
-    pub(in crate::cloud) async fn sight(&self, machine: &Instance) -> Result<Sighting, Error> {
+    pub(super) async fn read_console(&self, machine: &Instance) -> Result<BootReport, Error> {
         let facts = self.facts(&machine.id).await?;
         if ["shutting-down", "terminated"].contains(&state(&facts)) {
             let why = facts.get("stateReason/message");
             let id = if why.contains("KMS") {
                 "cloud.encryption-key-unusable"
             } else {
-                "cloud.machine-silent"
+                Id::MachineSilent.as_str()
             };
             let finding = Finding::fail(
                 id,
@@ -364,10 +363,10 @@ impl Account {
         } else {
             Vec::new()
         };
-        Ok(Sighting { address: facts.get("ipAddress").parse().ok(), host_keys })
+        Ok(BootReport { address: facts.get("ipAddress").parse().ok(), host_keys })
     }
 
-    pub(in crate::cloud) async fn testimony(
+    pub(super) async fn console_and_state(
         &self,
         machine: &Instance,
     ) -> Result<Vec<(&'static str, String)>, Error> {

@@ -12,14 +12,18 @@ mod pools;
 mod volumes;
 
 use std::cell::RefCell;
+use std::time::Duration;
 
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
 use slipway_config::Site;
 use slipway_config::aws::Aws;
 
 pub(super) use self::account::Account;
 pub(super) use self::instances::Launch;
-use super::{Built, Order};
-use crate::Error;
+use super::provider::{BootReport, PrivateMasters, Provider};
+use super::{Built, Destroyed, Instance, KeptVolume, Order, PersistentVolumes};
+use crate::{Error, Mode};
 
 /// One pass over all that a cluster needs. In a dry one, what does not exist has an empty id.
 struct Pass<'a> {
@@ -30,8 +34,10 @@ struct Pass<'a> {
     created: RefCell<Vec<(String, String)>>,
 }
 
-impl Account {
-    pub(super) async fn converge(&self, order: &Order<'_>, is_dry: bool) -> Result<Built, Error> {
+#[async_trait(?Send)]
+impl Provider for Account {
+    async fn provision(&self, order: &Order<'_>, mode: Mode) -> Result<Built, Error> {
+        let is_dry = mode == Mode::DryRun;
         let Site::Aws(settings) = &order.intent.site else { return Ok(Built::default()) };
         let pass = Pass { account: self, order, settings, is_dry, created: RefCell::default() };
         // All that can be refused by looking comes before the first change.
@@ -47,5 +53,63 @@ impl Account {
         built.networks = network.subnets.iter().map(|it| it.range.into()).collect();
         built.created = pass.created.take();
         Ok(built)
+    }
+
+    async fn boot_report(&self, machine: &Instance) -> Result<BootReport, Error> {
+        self.read_console(machine).await
+    }
+
+    async fn diagnostics(&self, machine: &Instance) -> Result<Vec<(&'static str, String)>, Error> {
+        self.console_and_state(machine).await
+    }
+
+    async fn destroy_machine(&self, node: &str) -> Result<bool, Error> {
+        self.terminate_node(node).await
+    }
+
+    async fn destroy(
+        &self,
+        limit: Duration,
+        ask_cluster: LocalBoxFuture<'_, Option<PersistentVolumes>>,
+    ) -> Result<(Destroyed, Vec<String>), Error> {
+        self.delete_all(limit, ask_cluster).await
+    }
+
+    async fn is_openshift(&self) -> Result<bool, Error> {
+        self.has_openshift_groups().await
+    }
+
+    async fn unhealthy_targets(&self) -> Result<Vec<String>, Error> {
+        self.unhealthy().await
+    }
+
+    async fn disown_kept_volumes(
+        &self,
+        persistent: Option<PersistentVolumes>,
+    ) -> Result<Vec<KeptVolume>, Error> {
+        self.untag_kept_volumes(persistent).await
+    }
+
+    fn private_masters(&self) -> Option<&dyn PrivateMasters> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl PrivateMasters for Account {
+    async fn start_gateway(&self) -> Result<Option<Instance>, Error> {
+        self.launch_gateway().await
+    }
+
+    async fn destroy_gateway(&self) -> Result<bool, Error> {
+        self.terminate_gateway().await
+    }
+
+    async fn directory_tag(&self) -> Result<Option<String>, Error> {
+        self.read_directory_tag().await
+    }
+
+    async fn set_directory_tag(&self, text: &str) -> Result<(), Error> {
+        self.write_directory_tag(text).await
     }
 }

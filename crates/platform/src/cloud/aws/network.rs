@@ -38,6 +38,10 @@ pub(super) struct Subnet {
 }
 
 impl Network {
+    pub(super) fn of_nodes(&self) -> Result<Vec<&Subnet>, Error> {
+        let is_public = false;
+        self.serving("ClusterNode", is_public)
+    }
     /// One for each zone: those with this role, or where roles are not given, those of this kind.
     pub(super) fn serving(&self, role: &str, is_public: bool) -> Result<Vec<&Subnet>, Error> {
         let fits = |it: &&Subnet| {

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use slipway_aws::Form;
 use slipway_config::Setting;
-use slipway_finding::{Finding, printable};
+use slipway_finding::{Finding, Id, printable};
 use slipway_net::xml::Element;
 use slipway_plan::{Role, go_architecture};
 
@@ -54,7 +54,7 @@ impl Pass<'_> {
                     "{} enforces SELinux, for which the release has no policy",
                     image.get("name")
                 );
-                let finding = Finding::fail("node.selinux-enforcing", printable(&summary));
+                let finding = Finding::fail(Id::SelinuxEnforcing, printable(&summary));
                 return Err(finding.fix("Use another image. If yours is permissive, pass --skip-check node.selinux-enforcing.").into());
             }
             let defaults = TYPES.iter().find(|it| it.0 == architecture).map_or(&[][..], |it| &it.1);
@@ -172,9 +172,10 @@ impl Pass<'_> {
             .iter()
             .map(|it| if is_ignited { &it.ignition } else { &it.cloud_init });
         let text = texts.find(|it| it.len() <= MAX_USER_DATA_BYTES).ok_or_else(|| {
-            Finding::fail("config.invalid", "sshKey does not fit into EC2's 16 KiB of user data")
-                .field("sshKey")
-                .fix("List fewer keys.")
+            let summary = "sshKey does not fit into EC2's 16 KiB of user data";
+            Error::config(
+                Finding::fail("config.invalid", summary).field("sshKey").fix("List fewer keys."),
+            )
         })?;
         Ok(BASE64_STANDARD.encode(text))
     }

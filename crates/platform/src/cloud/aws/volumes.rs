@@ -126,7 +126,7 @@ impl Account {
 
     /// `openshift-install` deletes every volume and snapshot that is tagged as owned, so this
     /// changes the tag of those that must stay.
-    pub(in crate::cloud) async fn disown_kept_volumes(
+    pub(super) async fn untag_kept_volumes(
         &self,
         persistent: Option<PersistentVolumes>,
     ) -> Result<Vec<KeptVolume>, Error> {

@@ -11,8 +11,8 @@ use slipway_release::Appliance;
 use slipway_vsphere::{Object, Place, Size, Sort, Tagging};
 
 use super::{Center, Centers, guestinfo, missing};
-use crate::Error;
 use crate::cloud::{Built, Instance, Order, Slot};
+use crate::{Error, Mode};
 
 const CLONES_AT_ONCE: usize = 4;
 const DEFAULT_SIZE: Size = Size { cpus: 2, cores_per_socket: 1, memory_mib: 8192, disk_gib: 60 };
@@ -28,10 +28,10 @@ struct Pass<'a> {
 }
 
 impl Centers {
-    pub(in crate::cloud) async fn converge(
+    pub(super) async fn create_machines(
         &self,
         order: &Order<'_>,
-        is_dry: bool,
+        mode: Mode,
     ) -> Result<Built, Error> {
         self.not_own.borrow_mut().extend(&order.inner_networks);
         let (slots, mut built) = (order.slots(), Built::default());
@@ -49,7 +49,7 @@ impl Centers {
                 .into());
         }
         for (place, center) in self.centers.iter().enumerate() {
-            let tagging = if is_dry { None } else { Some(center.tagging().await?) };
+            let tagging = if mode == Mode::DryRun { None } else { Some(center.tagging().await?) };
             let outcome = async {
                 let mut pass = Pass {
                     all: self,
@@ -203,10 +203,8 @@ impl Pass<'_> {
                 "config.invalid",
                 "machines need a cluster, a datastore and a network",
             );
-            return Err(finding
-                .field(&topology.datacenter.field)
-                .fix("Name all three beside this datacenter.")
-                .into());
+            let fix = "Name all three beside this datacenter.";
+            return Err(Error::config(finding.field(&topology.datacenter.field).fix(fix)));
         };
         let folder = match find(Sort::FOLDER, &topology.folder).await? {
             Some(folder) => folder,

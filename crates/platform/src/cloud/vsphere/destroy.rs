@@ -50,7 +50,7 @@ impl Centers {
         }
     }
 
-    pub(in crate::cloud) async fn destroy_machine(&self, part: &str) -> Result<bool, Error> {
+    pub(super) async fn remove_node(&self, part: &str) -> Result<bool, Error> {
         let mut any = false;
         for center in &self.centers {
             for (name, object) in self
@@ -68,7 +68,7 @@ impl Centers {
     }
 
     /// By the category of tags that `openshift-install` makes.
-    pub(in crate::cloud) async fn is_openshift(&self) -> Result<bool, Error> {
+    pub(super) async fn has_openshift_tags(&self) -> Result<bool, Error> {
         let mut any = false;
         for center in &self.centers {
             let tagging = center.tagging().await?;
@@ -80,7 +80,7 @@ impl Centers {
     }
 
     /// Also returns what could not be deleted.
-    pub(in crate::cloud) async fn destroy(
+    pub(super) async fn remove_all(
         &self,
         limit: Duration,
     ) -> Result<(Destroyed, Vec<String>), Error> {

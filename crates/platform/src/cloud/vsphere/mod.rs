@@ -7,18 +7,22 @@ mod guestinfo;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::time::Duration;
 
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_config::vsphere::{VCenter, VSphere};
 use slipway_config::{Intent, Vips};
-use slipway_finding::{Events, Finding, printable};
+use slipway_finding::{Events, Finding, Id, printable};
 use slipway_net::Route;
 use slipway_vsphere::{Object, Session, Sort, Tagging};
 
 use super::access::{MARK, host_keys};
+use super::provider::{BootReport, Provider};
 use super::record::Journal;
-use super::{Instance, MachineIds, Sighting};
-use crate::Error;
+use super::{Built, Destroyed, Instance, MachineIds, Order, PersistentVolumes};
+use crate::{Error, Mode};
 
 pub(super) struct Centers {
     centers: Vec<Center>,
@@ -46,7 +50,7 @@ impl From<slipway_vsphere::Error> for Error {
                 ("cloud.bad-credentials", "Correct the login in the config.")
             }
             "NoPermission" | "unauthorized" => {
-                ("vsphere.permission-denied", "Add the privilege to the account's role.")
+                (Id::VSpherePermissionDenied.as_str(), "Add the privilege to the account's role.")
             }
             kind if kind.starts_with("Insufficient") || kind == "NoDiskSpace" => {
                 ("cloud.capacity-unavailable", "Make room, or ask for smaller machines.")
@@ -77,12 +81,12 @@ impl Center {
         self.session.locate(home, sort, &setting.value).await?.map_err(|_| missing(sort, setting))
     }
 
-    /// All that is in the folders of machines of the config's datacenters, with their bare names.
     /// A name can be given to another machine, and an object's id is only one vCenter's.
     fn id_of(&self, object: &Object) -> String {
         format!("{}.{}", object.id, self.settings.server.value).to_lowercase()
     }
 
+    /// All that is in the folders of machines of the config's datacenters, with their bare names.
     async fn listing(&self) -> Result<Vec<(String, Object)>, Error> {
         let mut homes = std::collections::BTreeSet::new();
         for topology in &self.settings.topologies {
@@ -140,12 +144,6 @@ impl Centers {
         })
     }
 
-    pub(super) async fn close(self) {
-        for center in self.centers {
-            center.session.close().await;
-        }
-    }
-
     fn name(&self, part: &str) -> String {
         format!("{}-{part}", self.infra_id)
     }
@@ -173,8 +171,42 @@ impl Centers {
         let Some((center, object)) = known else { return Ok(slipway_vsphere::Guest::default()) };
         Ok(self.centers[center].session.guest(&object).await?)
     }
+}
 
-    pub(super) async fn sight(&self, machine: &Instance) -> Result<Sighting, Error> {
+#[async_trait(?Send)]
+impl Provider for Centers {
+    async fn provision(&self, order: &Order<'_>, mode: Mode) -> Result<Built, Error> {
+        self.create_machines(order, mode).await
+    }
+
+    async fn destroy_machine(&self, node: &str) -> Result<bool, Error> {
+        self.remove_node(node).await
+    }
+
+    async fn destroy(
+        &self,
+        limit: Duration,
+        _: LocalBoxFuture<'_, Option<PersistentVolumes>>,
+    ) -> Result<(Destroyed, Vec<String>), Error> {
+        self.remove_all(limit).await
+    }
+
+    async fn is_openshift(&self) -> Result<bool, Error> {
+        self.has_openshift_tags().await
+    }
+
+    async fn close(self: Box<Self>) {
+        for center in self.centers {
+            center.session.close().await;
+        }
+    }
+
+    /// A guest's tools report its addresses as they come.
+    fn addresses_change_during_boot(&self) -> bool {
+        true
+    }
+
+    async fn boot_report(&self, machine: &Instance) -> Result<BootReport, Error> {
         let guest = self.guest(machine).await?;
         let is_in =
             |networks: &[IpNet], address: &IpAddr| networks.iter().any(|it| it.contains(address));
@@ -192,16 +224,13 @@ impl Centers {
             .min_by_key(|it| (!is_in(&self.machine_networks, it), it.is_ipv6()));
         let published =
             guest.settings.get(guestinfo::HOST_KEYS).into_iter().flat_map(|it| it.split(','));
-        Ok(Sighting {
+        Ok(BootReport {
             address: address.copied(),
             host_keys: host_keys(&published.map(|it| format!("{MARK}{it}\n")).collect::<String>()),
         })
     }
 
-    pub(super) async fn testimony(
-        &self,
-        machine: &Instance,
-    ) -> Result<Vec<(&'static str, String)>, Error> {
+    async fn diagnostics(&self, machine: &Instance) -> Result<Vec<(&'static str, String)>, Error> {
         let guest = self.guest(machine).await?;
         let power = if guest.is_on { "on" } else { "off" };
         let tools = if guest.tools.is_empty() { "not running" } else { &guest.tools };

@@ -1,0 +1,56 @@
+//! The ids of findings that code acts on. All other ids are only shown, and stay plain text.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Id {
+    AgentFailed,
+    CloudPermissionDenied,
+    CloudQuotaExceeded,
+    ComponentFailed,
+    ConfigNotPortable,
+    HostKeyChanged,
+    HostKeyUnverified,
+    HostsNotChecked,
+    InstallBootstrapFailed,
+    InstallIncomplete,
+    InstallInfrastructureFailed,
+    InstallOperatorsUnstable,
+    InstallTimeout,
+    MachineSilent,
+    ReleaseNotChosen,
+    ReleaseUnsigned,
+    SelinuxEnforcing,
+    SshUnreachable,
+    VSpherePermissionDenied,
+}
+
+impl Id {
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::AgentFailed => "node.agent-failed",
+            Self::CloudPermissionDenied => "cloud.permission-denied",
+            Self::CloudQuotaExceeded => "cloud.quota-exceeded",
+            Self::ComponentFailed => "node.component-failed",
+            Self::ConfigNotPortable => "config.not-portable",
+            Self::HostKeyChanged => "ssh.host-key-changed",
+            Self::HostKeyUnverified => "ssh.host-key-unverified",
+            Self::HostsNotChecked => "hosts.not-checked",
+            Self::InstallBootstrapFailed => "install.bootstrap-failed",
+            Self::InstallIncomplete => "install.incomplete",
+            Self::InstallInfrastructureFailed => "install.infrastructure-failed",
+            Self::InstallOperatorsUnstable => "install.operators-unstable",
+            Self::InstallTimeout => "install.timeout",
+            Self::MachineSilent => "cloud.machine-silent",
+            Self::ReleaseNotChosen => "release.not-chosen",
+            Self::ReleaseUnsigned => "release.unsigned",
+            Self::SelinuxEnforcing => "node.selinux-enforcing",
+            Self::SshUnreachable => "ssh.unreachable",
+            Self::VSpherePermissionDenied => "vsphere.permission-denied",
+        }
+    }
+}
+
+impl AsRef<str> for Id {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}

@@ -1,0 +1,60 @@
+//! What an install asks of a platform, before and after the loop.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use slipway_finding::Finding;
+use slipway_plan::Cluster;
+use slipway_platform::Platform;
+
+use crate::Failure;
+use crate::converge::Wanted;
+use crate::release::Resolved;
+use crate::state::State;
+use crate::watch::Watch;
+
+/// One line of a dry run.
+#[derive(Debug, Serialize)]
+pub struct PlannedStep {
+    /// `None` for a step of the whole cluster.
+    pub node: Option<String>,
+    pub action: String,
+}
+
+#[async_trait(?Send)]
+pub(crate) trait Provisioner {
+    /// The machines, as far as they are known by now.
+    fn platform(&self) -> &dyn Platform;
+
+    /// What an install would do. It changes nothing.
+    async fn dry_run(&self, wanted: &Wanted, state: &State) -> Result<Vec<PlannedStep>, Failure>;
+
+    /// The last check before anything is recorded. It may take `limit` to reach the masters.
+    async fn refuse_outdated(&self, _limit: Duration) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Makes every machine exist, hold the release and run its agent. New machines are added to
+    /// `cluster` and `state`.
+    async fn provision(
+        &mut self,
+        release: &Resolved,
+        cluster: &mut Cluster,
+        state: &mut State,
+        limit: Duration,
+    ) -> Result<(), Failure>;
+
+    /// Waits until users can reach the API through the address that they are given.
+    async fn until_served(&self, _watch: &Watch<'_>) -> Result<(), Finding> {
+        Ok(())
+    }
+
+    /// Removes what only the install needed, once that has succeeded.
+    async fn clean_up(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Ends any login. It is called after a failure too.
+    async fn close(self: Box<Self>) {}
+}

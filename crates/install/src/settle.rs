@@ -1,0 +1,162 @@
+//! Opening a directory for an install of Kubernetes. The config, the platform and the release are
+//! settled here once, and checked against what the cluster cannot change.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use slipway_config::{DEFAULT_LOCAL_CONFIG, Document, FILE_NAME, InstallConfig, Intent, Target};
+use slipway_finding::Finding;
+use slipway_plan::Keys;
+use slipway_platform::{Mode, PlatformKind};
+use slipway_state::{DirLock, write_new};
+
+use crate::checks::{judge, report};
+use crate::engine::Kubernetes;
+use crate::release::Resolved;
+use crate::request::{Request, not_chosen, refuse_openshift_directory};
+use crate::state::{self, Identity, State};
+use crate::{Context, Failure, Stage, preflight};
+
+/// A directory whose config has passed preflight.
+pub(crate) struct Settled {
+    pub(crate) config: InstallConfig,
+    pub(crate) intent: Intent,
+    pub(crate) platform: PlatformKind,
+    pub(crate) request: Request,
+    /// The architecture of the pools that name none.
+    pub(crate) default_architecture: String,
+    /// The state of the cluster that the directory already holds.
+    pub(crate) earlier: Option<State>,
+    pub(crate) identity: Identity,
+    pub(crate) keys: Keys,
+    /// A directory that does not exist is created, and locked, only when something is written.
+    lock: OnceCell<DirLock>,
+}
+
+/// Writes nothing outside the cache. A dry run takes no lock.
+pub(crate) async fn settle(
+    context: &Context,
+    engine: Kubernetes,
+    mode: Mode,
+) -> Result<Settled, Failure> {
+    let Context { dir, naming, events, .. } = context;
+    let lock = match mode == Mode::Apply && dir.root().exists() {
+        true => dir.lock()?.into(),
+        false => OnceCell::new(),
+    };
+    let earlier = State::read(dir)?;
+    let written = written_config(context, earlier.as_ref())?;
+    refuse_openshift_directory(dir)?;
+    let recorded = earlier.as_ref().map(|state| &state.release);
+    let request = match engine.request {
+        Some(request) => *request,
+        None => Request::choose(naming, dir, written, recorded).await?.ok_or_else(not_chosen)?,
+    };
+    let document = match written {
+        Some(document) => document.clone(),
+        None => Document::parse(FILE_NAME, DEFAULT_LOCAL_CONFIG.as_bytes())
+            .map_err(|findings| Failure::of_all(Stage::Config, findings))?,
+    };
+
+    events.phase("preflight", "Checking the config and what it needs");
+    let checked = preflight::of_directory(context, &document, &request, earlier.as_ref()).await?;
+    report(context, Stage::Config, checked.of_file)?;
+    judge(context, checked.checks)?;
+    let config =
+        document.for_kubernetes().config.filter(|_| checked.target == Some(Target::Kubernetes));
+    let config = config.ok_or_else(|| request.unsupported())?;
+    let (identity, keys) = match &earlier {
+        Some(state) => (state.identity.clone(), state::read_keys(dir)?),
+        None => (Identity::generate(&config.name), state::generate_keys()?),
+    };
+    Ok(Settled {
+        platform: PlatformKind::of_config(&config.platform).ok_or_else(unsupported_platform)?,
+        intent: document.intent(Target::Kubernetes),
+        default_architecture: checked.default_architecture,
+        config,
+        request,
+        earlier,
+        identity,
+        keys,
+        lock,
+    })
+}
+
+impl Settled {
+    /// Gets the release, with a build for each of the machines' `architectures`.
+    pub(crate) async fn release(
+        &self,
+        context: &Context,
+        architectures: &BTreeSet<String>,
+    ) -> Result<Resolved, Failure> {
+        context.events.phase("release", "Getting the release");
+        let recorded = self.earlier.as_ref().map(|state| &state.release);
+        self.request.resolve(context, recorded, architectures).await
+    }
+
+    /// Creates and locks the directory if need be, and writes the default config if there is none.
+    pub(crate) fn create_directory(&self, context: &Context) -> Result<(), Failure> {
+        let Context { dir, config, events, .. } = context;
+        if self.lock.get().is_none() {
+            let _ = self.lock.set(dir.lock()?);
+            // Another run has made the directory since this one looked, so nothing settled holds.
+            if dir.private().exists() {
+                return Err(slipway_state::Error::Locked { path: dir.root().to_owned() }.into());
+            }
+        }
+        if !config.exists() {
+            write_new(&config.path, DEFAULT_LOCAL_CONFIG.as_bytes())?;
+            events.info(format!("Wrote {}", config.path.display()));
+        }
+        Ok(())
+    }
+
+    /// Records the cluster before any of it exists, so that a run killed later can be resumed.
+    pub(crate) async fn record(
+        &self,
+        context: &Context,
+        release: &Resolved,
+        state: &State,
+    ) -> Result<(), Failure> {
+        let dir = &context.dir;
+        self.create_directory(context)?;
+        dir.create_private()?;
+        release.keep(context).await?;
+        if self.earlier.is_none() {
+            state::write_keys(dir, &self.keys)?;
+        }
+        if self.earlier.as_ref() != Some(state) || state.was_migrated() {
+            state.write(dir)?;
+        }
+        state.write_metadata(dir)
+    }
+}
+
+/// Returns `None` where the default config will do.
+fn written_config<'a>(
+    context: &'a Context,
+    cluster: Option<&State>,
+) -> Result<Option<&'a Document>, Failure> {
+    let config = &context.config;
+    if config.exists() {
+        return config.read().map(Some);
+    }
+    let near_miss = config.path.with_extension("yml");
+    let finding = if cluster.is_some() {
+        Finding::fail("config.invalid", format!("{} is missing", config.path.display()))
+            .fix("Put back the config that this cluster was made with.")
+    } else if near_miss.exists() {
+        Finding::fail("config.invalid", format!("{} is not read", near_miss.display()))
+            .fix(format!("Rename it to {FILE_NAME}."))
+    } else {
+        return Ok(None);
+    };
+    Err(Failure::new(Stage::Config, finding))
+}
+
+fn unsupported_platform() -> Failure {
+    let summary = "this slipway installs Kubernetes only on local nodes, on hosts that exist, and on AWS and vSphere";
+    let fix = "Use `platform: {local: {}}`, aws or vsphere, or list hosts in platform.none.hosts.";
+    let finding = Finding::fail("platform.unsupported", summary).field("platform").fix(fix);
+    Failure::new(Stage::Config, finding)
+}

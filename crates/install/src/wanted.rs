@@ -1,0 +1,100 @@
+//! Working out what the cluster should be, from the config, the release and the machines.
+
+use slipway_config::{Intent, Site};
+use slipway_finding::Finding;
+use slipway_plan::{Cluster, Image, Images, Node, Role, assign_pod_subnets, paths};
+use slipway_platform::Platform;
+use slipway_release::{Contents, PodImage};
+
+use crate::converge::Wanted;
+use crate::manifests::Manifests;
+use crate::release::{Resolved, warn_of_old_components};
+use crate::settle::Settled;
+use crate::state::State;
+use crate::{Context, Failure, Stage};
+
+/// Also returns the state that records it. Nothing is written.
+pub(crate) fn wanted(
+    context: &Context,
+    settled: &Settled,
+    release: &Resolved,
+    platform: &dyn Platform,
+) -> Result<(Wanted, State), Failure> {
+    let Settled { config, earlier, identity, .. } = settled;
+    let mut state = earlier.clone().unwrap_or_else(|| {
+        warn_of_old_components(context, &release.contents);
+        State::new(identity.clone(), release.recorded.clone(), config)
+    });
+    (state.release, state.platform) = (release.recorded.clone(), Some(settled.platform));
+    state.certificate_lifetime_seconds = config.kubernetes.certificate_lifetime.as_secs();
+    let nodes =
+        assign_pod_subnets(&state.nodes, &platform.machines(), &config.networking.cluster_networks);
+    state.set_nodes(nodes.map_err(Failure::at(Stage::Config))?);
+    let (virtual_addresses, api_fronts) = api_addresses(&settled.intent);
+    let cluster = Cluster {
+        virtual_addresses,
+        api_fronts,
+        nodes: state.nodes.clone(),
+        machine_networks: platform.machine_networks(),
+        api_host: platform.api_host(),
+        architectures: release.architectures(),
+        etcd_version: release.contents.version_of("etcd").unwrap_or_default().to_owned(),
+        images: images(&release.contents),
+        config: config.clone(),
+    };
+    warn_of_kept_nodes(context, &cluster);
+    let mut manifests = Manifests::read(&context.dir)?;
+    manifests.add_built_in(&cluster)?;
+    Ok((Wanted { cluster, keys: settled.keys.clone(), manifests }, state))
+}
+
+/// The API's virtual addresses that the masters hold themselves, and all that users may be given.
+pub(crate) fn api_addresses(intent: &Intent) -> (Vec<std::net::IpAddr>, Vec<String>) {
+    let Site::VSphere(_, vips) = &intent.site else { return Default::default() };
+    let all = || vips.api.iter().map(|it| it.1);
+    (all().filter(|_| !vips.user_managed).collect(), all().map(|it| it.to_string()).collect())
+}
+
+fn images(contents: &Contents) -> Images {
+    let on_node = |image: &PodImage| Image {
+        reference: image.reference.clone(),
+        archive: format!("{}/{}", paths::RELEASE, image.archive),
+    };
+    let slipway_release::Images { pause, probe, coredns } = &contents.images;
+    Images { pause: on_node(pause), probe: on_node(probe), coredns: on_node(coredns) }
+}
+
+fn warn_of_kept_nodes(context: &Context, cluster: &Cluster) {
+    let config = &cluster.config;
+    if matches!(config.platform, slipway_config::Platform::Existing(_)) {
+        for Node { name, .. } in cluster.nodes.iter().filter(|it| cluster.host(it).is_none()) {
+            let finding = Finding::warn(
+                "config.nodes-kept",
+                format!("{name} has left the config, but not the cluster"),
+            );
+            context.events.finding(
+                finding
+                    .subject(name)
+                    .fix(format!("Run `slipway destroy node {name}`, or put it back.")),
+            );
+        }
+        return;
+    }
+    let pools = [
+        (Role::Master, "controlPlane", &config.control_plane),
+        (Role::Worker, "compute[0]", &config.compute),
+    ];
+    for (role, field, pool) in pools {
+        let (has, wants) =
+            (cluster.nodes.iter().filter(|node| node.role == role).count(), pool.replicas);
+        if has > wants as usize {
+            let summary =
+                format!("the config asks for {wants} {role} nodes; the cluster keeps its {has}");
+            let finding =
+                Finding::warn("config.nodes-kept", summary).field(format!("{field}.replicas"));
+            context.events.finding(finding.fix(
+                "Lowering replicas deletes nothing. Put the number back to end this warning.",
+            ));
+        }
+    }
+}
