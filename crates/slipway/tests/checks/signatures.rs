@@ -27,6 +27,12 @@ impl Signer {
         fs::read(self.0.path("out")).unwrap_or_default()
     }
 
+    fn fingerprint(&self, name: &str) -> String {
+        let mut list = self.0.command("gpg", &format!("--with-colons --list-keys {name}"));
+        let listing = Ran::of(&mut list).exits(0).stdout;
+        listing.lines().find_map(|line| line.strip_prefix("fpr")).unwrap().replace(':', "")
+    }
+
     fn sign(&self, options: &str, release: &str) -> Vec<u8> {
         let image = json!({"docker-manifest-digest": release.rsplit('@').next()});
         self.0.write(
@@ -153,4 +159,73 @@ fn only_a_current_trusted_key_on_this_digest_counts_and_a_mirror_verifies_offlin
         "create manifests --signing-key keys.asc --release r.test:5000/mirror:4.19.4-x86_64",
     )
     .exits(0);
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn each_kind_of_key_and_message_verifies_until_the_key_ends() {
+    let signer = Signer::new();
+    let mut driven = Driven::new();
+    driven.world.log_in(&[]);
+    let user = &driven.world.user;
+    let judge = |signature: &[u8], status, id, text| {
+        user.write("signature", signature);
+        driven.world.preflight("--signing-key keys --signature signature").one(status, id, text);
+    };
+    let kinds = [
+        ("rsa2048", "--digest-algo SHA384 --compress-algo zlib"),
+        ("ed25519", "--textmode"),
+        ("nistp256", "--digest-algo SHA512"),
+        ("nistp384", ""),
+        ("nistp521", "--compress-algo none"),
+    ];
+    let mut blocks = Vec::new();
+    for (kind, _) in kinds {
+        signer.gpg(&format!("--quick-generate-key {kind}@a.test {kind} sign never"));
+        blocks.extend(signer.gpg(&format!("--armor --comment hello --export {kind}@a.test")));
+    }
+    user.write("keys", blocks);
+    for (kind, options) in kinds {
+        let signature = signer.sign(&format!("-u {kind}@a.test {options}"), &driven.release);
+        judge(&signature, "pass", "release.signed", kind);
+    }
+
+    let past = "--faked-system-time 20200101T000000!";
+    signer.gpg(&format!("{past} --quick-generate-key parent@a.test ed25519 cert never"));
+    let parent = signer.fingerprint("parent@a.test");
+    signer.gpg(&format!("{past} --quick-add-key {parent} rsa2048 sign never"));
+    let by_subkey = signer.sign("-u parent@a.test", &driven.release);
+    user.write("keys", signer.gpg("--export parent@a.test"));
+    judge(&by_subkey, "pass", "release.signed", "parent@a.test");
+
+    let refuses = |keys: Vec<u8>, signature: &[u8]| {
+        user.write("keys", keys);
+        user.write("signature", signature);
+        let ran = user.slipway("create manifests --signing-key keys --signature signature");
+        assert!(ran.exits(9).shows("has run out or is revoked"));
+    };
+    let later = "--faked-system-time 20200102T000000!";
+    signer.gpg(&format!("{later} --quick-set-expire {parent} 1d *"));
+    refuses(signer.gpg("--export parent@a.test"), &by_subkey);
+
+    // Another key's newer certification does not renew a key.
+    signer.gpg(&format!("{past} --quick-generate-key friend@a.test ed25519 sign never"));
+    signer.gpg(&format!("{past} --quick-generate-key brief@a.test ed25519 sign 1w"));
+    let brief = signer.fingerprint("brief@a.test");
+    signer.gpg(&format!("{later} -u friend@a.test --quick-sign-key {brief}"));
+    let signature = signer.sign(&format!("{later} -u brief@a.test"), &driven.release);
+    refuses(signer.gpg("--export brief@a.test"), &signature);
+
+    // GnuPG keeps a revocation for each key, with a colon that guards against importing it.
+    let signature = signer.sign("-u ed25519@a.test", &driven.release);
+    let kept = format!(".gnupg/openpgp-revocs.d/{}.rev", signer.fingerprint("ed25519@a.test"));
+    let revocation = fs::read_to_string(signer.0.path(&kept)).unwrap();
+    signer.0.write("revocation", revocation.replace(":-----", "-----"));
+    signer.gpg("--import revocation");
+    refuses(signer.gpg("--export ed25519@a.test"), &signature);
+
+    signer.gpg("--quick-generate-key dsa@a.test dsa1024 sign never");
+    user.write("keys", signer.gpg("--export dsa@a.test"));
+    let ran = user.slipway("create manifests --signing-key keys");
+    assert!(ran.shows("RSA of 2048 to 8192 bits"), "{}", ran.stderr);
 }
