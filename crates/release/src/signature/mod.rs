@@ -1,8 +1,6 @@
 //! Whether a trusted key vouches for a release.
 
 mod keys;
-mod packets;
-mod public_key;
 pub(crate) mod stores;
 
 use std::io::Read;

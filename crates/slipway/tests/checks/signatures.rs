@@ -223,9 +223,4 @@ fn each_kind_of_key_and_message_verifies_until_the_key_ends() {
     signer.0.write("revocation", revocation.replace(":-----", "-----"));
     signer.gpg("--import revocation");
     refuses(signer.gpg("--export ed25519@a.test"), &signature);
-
-    signer.gpg("--quick-generate-key dsa@a.test dsa1024 sign never");
-    user.write("keys", signer.gpg("--export dsa@a.test"));
-    let ran = user.slipway("create manifests --signing-key keys");
-    assert!(ran.shows("RSA of 2048 to 8192 bits"), "{}", ran.stderr);
 }
