@@ -5,6 +5,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+use slipway_text::Malformed;
+use tempfile::NamedTempFile;
+
 use crate::Error;
 
 pub fn create_private_dir(path: &Path) -> Result<(), Error> {
@@ -13,35 +16,34 @@ pub fn create_private_dir(path: &Path) -> Result<(), Error> {
 
 /// Replaces a file atomically, and returns once that would survive a power cut.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    write(path, bytes, true).map_err(Error::io("write", path))
+    let write = || {
+        synced_copy(path, bytes)?.persist(path)?;
+        File::open(folder_of(path))?.sync_all()
+    };
+    write().map_err(Error::io("write", path))
 }
 
-/// Replaces a file atomically without waiting for the disk: for what can be made again.
+/// Replaces a file atomically without waiting for the disk. It suits what can be made again.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    write(path, bytes, false).map_err(Error::io("write", path))
+    let written = scratch_copy(path, bytes).and_then(|file| Ok(file.persist(path)?));
+    written.map(drop).map_err(Error::io("write", path))
 }
 
 /// Like [`write_durably`], but never replaces: a file that is there, or comes meanwhile, is an error.
 pub fn write_new(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let created =
-        scratch_copy(path, bytes, true).and_then(|file| Ok(file.persist_noclobber(path)?));
+    let created = synced_copy(path, bytes).and_then(|file| Ok(file.persist_noclobber(path)?));
     created.map(drop).map_err(Error::io("create", path))
 }
 
-fn write(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
-    scratch_copy(path, bytes, durable)?.persist(path)?;
-    if durable {
-        File::open(folder_of(path))?.sync_all()?;
-    }
-    Ok(())
-}
-
-fn scratch_copy(path: &Path, bytes: &[u8], durable: bool) -> io::Result<tempfile::NamedTempFile> {
+fn scratch_copy(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = tempfile::Builder::new().prefix(".partial-").tempfile_in(folder_of(path))?;
     file.as_file_mut().write_all(bytes)?;
-    if durable {
-        file.as_file().sync_all()?;
-    }
+    Ok(file)
+}
+
+fn synced_copy(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let file = scratch_copy(path, bytes)?;
+    file.as_file().sync_all()?;
     Ok(file)
 }
 
@@ -63,13 +65,11 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
     Ok(Some(bytes))
 }
 
-/// A file that a user wrote, or `None` when it is not text. A browser or PowerShell may have saved
-/// it with a byte-order mark, or as UTF-16.
+/// Reads a file that a user wrote. Returns `None` unless it is UTF-8, or UTF-16 with a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>, Error> {
     let missing = || Error::io("read", path)(io::ErrorKind::NotFound.into());
     let bytes = read_limited(path, limit)?.ok_or_else(missing)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    Ok((!is_malformed).then(|| text.into_owned()))
+    Ok(slipway_text::decode(&bytes, Malformed::Refuse).ok().map(Into::into))
 }
 
 /// Removes a file, a link or a whole folder.

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
+use slipway_text::{Malformed, decode, normalize_whitespace};
 
 use crate::survey::{Origin, Survey};
 
@@ -78,15 +79,10 @@ impl Survey {
             return self
                 .unread(source, &format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20));
         }
-        let encoding = match bytes {
-            [1..=255, 0, ..] => encoding_rs::UTF_16LE,
-            [0, 1..=255, ..] => encoding_rs::UTF_16BE,
-            _ => encoding_rs::UTF_8,
+        let text = match decode(bytes, Malformed::Replace) {
+            Ok(text) => normalize_whitespace(text),
+            Err(error) => return self.unread(source, &error.to_string()),
         };
-        let mut text = encoding.decode(bytes).0;
-        if text.contains(['\r', '\u{a0}']) {
-            text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ").into();
-        }
         let mut first_line = 1;
         for document in documents(&text) {
             self.add_document(Origin { source, text: document, first_line });
@@ -127,7 +123,8 @@ impl Ignored {
         let Some(folder) = path.strip_suffix(IGNORE_FILE) else { return Ok(()) };
         let mut bytes = Vec::new();
         content.take(64 << 10).read_to_end(&mut bytes)?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = decode(&bytes, Malformed::Replace)
+            .map_err(|error| io::Error::other(format!("{path}: {error}")))?;
         for line in text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'))
         {
             let rule = line.trim_start_matches('!').trim_end_matches('/');

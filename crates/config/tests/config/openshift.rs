@@ -272,7 +272,6 @@ fn tolerated_forms_warn_with_the_portable_spelling() {
         format!("\u{feff}{}", FULL.replace('\n', "\r\n").replace("baseDomain", "BASEDOMAIN"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(openshift_findings(19, &utf16), []);
-    assert!(says(&openshift_findings(19, &utf16[2..])[0], "byte-order mark"));
 }
 
 #[test]

@@ -8,16 +8,19 @@ use crate::support::{FULL, check, clean, only_finding, says, with};
 fn encodings_and_line_ends_do_not_matter() {
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
-    let forms: [Vec<u8>; 6] = [
+    let forms: [Vec<u8>; 5] = [
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(FULL, u16::to_le_bytes),
         windows.into_bytes(),
         FULL.replace('\n', "\r").into_bytes(),
         [b"# caf\xe9\n", FULL.as_bytes()].concat(),
     ];
     for form in forms {
         assert_eq!(clean(form), clean(FULL));
+    }
+    for unmarked in [utf16(FULL, u16::to_le_bytes), utf16(FULL, u16::to_be_bytes)] {
+        let finding = &check(unmarked).findings[0];
+        assert!(finding.is_failure() && says(finding, "byte-order mark"), "{finding:?}");
     }
 }
 

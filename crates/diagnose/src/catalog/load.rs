@@ -5,6 +5,8 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use slipway_text::Malformed;
+
 use super::examples::{Example, Expected};
 use super::format::{self, VERSION};
 use super::{Catalog, Cause, Role, SYMPTOM, Symptom, TestId};
@@ -26,15 +28,15 @@ pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 
 impl Catalog {
     pub(super) fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        let (name, mut text) = (path.display().to_string(), String::new());
+        let (name, mut bytes) = (path.display().to_string(), Vec::new());
+        let refuse = |reason| Error::Rules { file: name.clone(), reason };
         let file = fs::File::open(path).map_err(Error::read(path))?;
-        let mut decoded =
-            crate::input::as_utf8(file.take(MAX_FILE_BYTES + 1)).map_err(Error::read(path))?;
-        decoded.read_to_string(&mut text).map_err(Error::read(path))?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::Rules { file: name, reason: "it is larger than 1 MiB".into() });
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(Error::read(path))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(refuse("it is larger than 1 MiB".into()));
         }
-        self.add(&name, &text)
+        let text = slipway_text::decode(&bytes, Malformed::Refuse);
+        self.add(&name, &text.map_err(|error| refuse(error.to_string()))?)
     }
 
     pub(super) fn add(&mut self, name: &str, text: &str) -> Result<(), Error> {

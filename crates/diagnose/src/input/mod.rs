@@ -9,7 +9,7 @@ use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::rc::Rc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use slipway_text::{NotText, decode_stream};
 
 use crate::Error;
 
@@ -149,7 +149,7 @@ impl Walk {
         self.files <= MAX_FILES
     }
 
-    /// Goes by the first bytes, not by the name.
+    /// The first bytes decide how the content is read. Its name does not.
     fn open(
         &mut self,
         name: &str,
@@ -167,6 +167,8 @@ impl Walk {
         if (is_tar || is_zip || is_compressed) && depth >= MAX_NESTING {
             return Err(io::Error::other(format!("it is packed over {MAX_NESTING} times")));
         }
+        let mut decoded = Vec::new();
+        decode_stream(&start[..]).read_to_end(&mut decoded)?;
         if is_compressed {
             let mut expanded = self.metered(slipway_compression::decode(whole)?);
             self.open(name, &mut expanded, depth + 1, visitor)
@@ -178,7 +180,7 @@ impl Walk {
                 let mut content = Metered { inner: content, room: room.clone(), limit: TOO_LARGE };
                 self.member(name, path, &mut content, depth, visitor)
             })
-        } else if is_binary(&start) {
+        } else if is_binary(&decoded) {
             visitor.binary(name);
             match depth {
                 _ if start.starts_with(b"LPKSHHRH") => self
@@ -187,9 +189,13 @@ impl Walk {
                 _ => {}
             }
             Ok(())
+        } else if has_scattered_nuls(&decoded) {
+            visitor.binary(name);
+            self.note(format!("{name} was not read: {NotText}"));
+            Ok(())
         } else {
             let mut notes = Vec::new();
-            let outcome = visitor.text(name, &mut as_utf8(whole)?, &mut notes);
+            let outcome = visitor.text(name, &mut decode_stream(whole), &mut notes);
             notes.into_iter().for_each(|note| self.note(note));
             outcome
         }
@@ -282,26 +288,17 @@ impl Read for Failing {
     }
 }
 
-/// NULs do not count: UTF-16 is full of them, and a truncated log may have a hole.
+/// NULs do not count, since a truncated log may have a hole.
 fn is_binary(start: &[u8]) -> bool {
     let controls = start.iter().filter(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31)).count();
-    let has_mark = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
     start.starts_with(b"\x7fELF")
         || start.starts_with(b"LPKSHHRH")
-        || !has_mark && controls * 25 > start.len().max(100)
+        || controls * 25 > start.len().max(100)
 }
 
-/// Decodes UTF-16, with or without its mark, and drops UTF-8's.
-pub(crate) fn as_utf8(mut content: impl Read) -> io::Result<impl Read> {
-    let mut start = Vec::new();
-    let broken = (&mut content).take(8).read_to_end(&mut start).err();
-    let mark: &[u8] = match start[..] {
-        [1..=127, 0, 1..=127, 0, _, 0, _, 0] => b"\xff\xfe",
-        [0, 1..=127, 0, 1..=127, 0, _, 0, _] => b"\xfe\xff",
-        _ => b"",
-    };
-    let whole = Cursor::new([mark, &start].concat()).chain(Failing(broken)).chain(content);
-    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(whole))
+/// A hole is one run of NULs. Scattered NULs would hide causes from the scan, and secrets from redaction.
+fn has_scattered_nuls(start: &[u8]) -> bool {
+    start.windows(2).filter(|pair| matches!(pair, [0, 1..=255])).count() * 4 > start.len()
 }
 
 #[cfg(test)]

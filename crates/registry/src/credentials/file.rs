@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use serde_json::Value;
 use slipway_finding::Secret;
+use slipway_text::Malformed;
 
 use super::{Login, Proof, helper};
 use crate::reference::{below, canonical_host};
@@ -19,11 +20,11 @@ const MAX_BYTES: u64 = 1 << 20;
 #[derive(Debug, Clone, Default)]
 pub(super) struct AuthFile {
     pub(super) source: String,
-    /// By scope.
+    /// The key is a scope.
     pub(super) logins: BTreeMap<String, Proof>,
-    /// By host.
+    /// The key is a host.
     pub(super) helpers: BTreeMap<String, String>,
-    /// The helper for all other hosts.
+    /// This helper serves all other hosts.
     pub(super) store: Option<String>,
 }
 
@@ -37,7 +38,8 @@ impl AuthFile {
         if read.map_err(Error::io("read", path))? as u64 > MAX_BYTES {
             return Err(bad("it is over the limit of 1 MiB".to_owned()));
         }
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = slipway_text::decode(&bytes, Malformed::Replace)
+            .map_err(|error| bad(error.to_string()))?;
         // Errors of the untyped parser give a position and never the text.
         let json: Value = match text.trim() {
             "" => Value::Null,

@@ -100,7 +100,7 @@ fn text_from_a_ticket_gives_the_same_cause() {
         log.replace('"', "\\\\\\\"").into(),
         [b"\xef\xbb\xbf\xff", log.as_bytes()].concat(),
         utf16("\u{feff}"),
-        utf16(""),
+        [&[0; 600], log.as_bytes()].concat(),
     ];
     let dir = directory(&[]);
     for (number, form) in forms.iter().enumerate() {
@@ -109,6 +109,9 @@ fn text_from_a_ticket_gives_the_same_cause() {
         assert_eq!(cause["id"], "registry.untrusted-certificate", "{number}");
         assert!(!cause["evidence"].to_string().contains("all fine"), "{number}: {cause}");
     }
+    fs::write(dir.path().join("pasted.txt"), utf16("")).unwrap();
+    let printed = shell(&dir, "\"$0\" analyze pasted.txt 2>&1 || true");
+    assert!(printed.contains("byte-order mark"), "{printed}");
 }
 
 #[test]
