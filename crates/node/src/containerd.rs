@@ -1,10 +1,10 @@
 //! Images in containerd: the release's own, and those that the user loads.
 
 use std::fs::File;
-use std::process::Stdio;
 use std::time::Duration;
 
 use slipway_plan::{Image, NodeSpec, gates, paths};
+use slipway_system::process::Input;
 use tokio::time::sleep;
 
 use crate::agent::Specs;
@@ -34,7 +34,7 @@ pub(crate) async fn keep_images(mut specs: Specs, board: Board) {
 }
 
 async fn import_missing(spec: &NodeSpec) -> Result<(), Error> {
-    let listed = ctr(&["list"], Stdio::null(), COMMAND_LIMIT).await?;
+    let listed = ctr(&["list"], Input::Empty, COMMAND_LIMIT).await?;
     for Image { reference, archive } in &spec.images {
         match listed.lines().find(|row| row.split(' ').next() == Some(reference)) {
             Some(row) if row.contains(PINNED) => {}
@@ -42,7 +42,7 @@ async fn import_missing(spec: &NodeSpec) -> Result<(), Error> {
             Some(_) => pin(reference).await?,
             None => {
                 let file = File::open(archive).map_err(Error::io(format!("open {archive}")))?;
-                import(spec, file.into()).await?;
+                import(spec, Input::File(file)).await?;
             }
         }
     }
@@ -51,14 +51,14 @@ async fn import_missing(spec: &NodeSpec) -> Result<(), Error> {
 
 /// Returns the names by which pods can ask for the images.
 pub(crate) async fn load_from_stdin() -> Result<Vec<String>, Error> {
-    let printed = import(&stored::spec()?.ok_or(Error::NoSpec)?, Stdio::inherit()).await?;
+    let printed = import(&stored::spec()?.ok_or(Error::NoSpec)?, Input::Inherited).await?;
     let mut names = Vec::new();
     for given in
         printed.lines().filter_map(|line| line.strip_prefix("unpacking ")?.split(' ').next())
     {
         let name = full_name(given);
         if name != given {
-            ctr(&["tag", "--force", given, &name], Stdio::null(), COMMAND_LIMIT).await?;
+            ctr(&["tag", "--force", given, &name], Input::Empty, COMMAND_LIMIT).await?;
         }
         pin(&name).await?;
         names.push(name);
@@ -66,7 +66,7 @@ pub(crate) async fn load_from_stdin() -> Result<Vec<String>, Error> {
     Ok(names)
 }
 
-async fn import(spec: &NodeSpec, archive: Stdio) -> Result<String, Error> {
+async fn import(spec: &NodeSpec, archive: Input<'_>) -> Result<String, Error> {
     let containerd = spec.components.iter().find(|component| component.name == "containerd");
     let snapshotter = containerd.and_then(|component| component.env.get("CONTAINERD_SNAPSHOTTER"));
     let snapshotter = format!("--snapshotter={}", snapshotter.map_or("", String::as_str));
@@ -74,7 +74,7 @@ async fn import(spec: &NodeSpec, archive: Stdio) -> Result<String, Error> {
 }
 
 async fn pin(name: &str) -> Result<(), Error> {
-    ctr(&["label", name, PINNED], Stdio::null(), COMMAND_LIMIT).await.map(drop)
+    ctr(&["label", name, PINNED], Input::Empty, COMMAND_LIMIT).await.map(drop)
 }
 
 /// The name that a pod's `image` comes to. An OCI archive's own is imported just as it is written.
@@ -90,7 +90,7 @@ fn full_name(name: &str) -> String {
     full
 }
 
-async fn ctr(args: &[&str], stdin: Stdio, limit: Duration) -> Result<String, Error> {
+async fn ctr(args: &[&str], stdin: Input<'_>, limit: Duration) -> Result<String, Error> {
     let common = ["--address", paths::CONTAINERD_SOCKET, "--namespace", "k8s.io", "images"];
     run_tool("ctr", &[&common, args].concat(), stdin, limit).await
 }

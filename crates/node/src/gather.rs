@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use slipway_finding::error_chain;
 use slipway_plan::{Gathered, PROTOCOL_VERSION, paths};
+use slipway_system::process::{Input, output};
 
 use crate::process::run_tool;
 use crate::{health, logs};
@@ -39,7 +39,7 @@ pub(crate) async fn gather() -> Gathered {
         Err(why) => gathered.gaps.push(format!("{name}: {why}")),
     };
     let tools =
-        join_all(TOOLS.map(|(_, tool, args)| run_tool(tool, args, Stdio::null(), TOOL_LIMIT)));
+        join_all(TOOLS.map(|(_, tool, args)| run_tool(tool, args, Input::Empty, TOOL_LIMIT)));
     let (state, outputs, journal) = tokio::join!(health::report(), tools, journal());
     let state = state.map(|state| serde_json::to_string_pretty(&state).unwrap_or_default());
     add("agent-state.json", state.map_err(|error| error_chain(&error)));
@@ -77,11 +77,10 @@ fn inside(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-/// The machine's own warnings, where it has a journal.
+/// Returns the machine's own warnings, if it has a journal.
 async fn journal() -> Option<String> {
     let mut command = tokio::process::Command::new("journalctl");
     command.args(["--boot", "--no-pager", "--quiet", "--priority=warning", "--lines=2000"]);
-    let output =
-        tokio::time::timeout(TOOL_LIMIT, command.stdin(Stdio::null()).kill_on_drop(true).output());
-    Some(String::from_utf8_lossy(&output.await.ok()?.ok()?.stdout).into_owned())
+    let output = output(&mut command, Input::Empty, TOOL_LIMIT).await.ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }

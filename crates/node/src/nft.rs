@@ -2,11 +2,11 @@
 //! owns them. So where the host has its own, on which its firewall depends, that one writes all.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use slipway_plan::paths;
 use slipway_state::{create_private_dir, remove_if_present};
+use slipway_system::process::Input;
 
 use crate::Error;
 use crate::process::run_program;
@@ -30,7 +30,7 @@ pub(crate) async fn usable() -> Option<&'static str> {
     let path = PLACES.into_iter().find(|it| Path::new(it).exists())?;
     let mut command = tokio::process::Command::new(path);
     command.arg("-V");
-    let described = run_program("nft", command, Stdio::null(), Duration::from_secs(10)).await;
+    let described = run_program("nft", command, Input::Empty, Duration::from_secs(10)).await;
     serves_kube_proxy(&described.ok()?).then_some(path)
 }
 

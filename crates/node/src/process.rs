@@ -1,15 +1,15 @@
 //! A component's process, whether this agent started it or an earlier one did.
 
 use std::fs;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use slipway_plan::{ComponentSpec, FirstStart, paths};
+use slipway_system::process::{Input, output};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::timeout;
@@ -122,22 +122,11 @@ fn watch(pid: Pid) -> io::Result<AsyncFd<OwnedFd>> {
     Ok(unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) }?)
 }
 
-/// A standard input that holds these bytes. It is in memory, so it works on a full disk.
-pub(crate) fn input_of(bytes: &[u8]) -> Result<Stdio, Error> {
-    let fill = || {
-        let mut file = fs::File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
-        file.write_all(bytes)?;
-        file.rewind()?;
-        Ok::<_, io::Error>(file.into())
-    };
-    fill().map_err(Error::io("prepare a program's input"))
-}
-
 /// Runs one of the release's tools, or the host's that stands in for it, to its end, and returns what it printed.
 pub(crate) async fn run_tool(
     name: &'static str,
     args: &[&str],
-    stdin: Stdio,
+    stdin: Input<'_>,
     limit: Duration,
 ) -> Result<String, Error> {
     let hosts = Some(format!("{}/{name}", paths::HOST_TOOLS)).filter(|it| fs::metadata(it).is_ok());
@@ -149,13 +138,11 @@ pub(crate) async fn run_tool(
 pub(crate) async fn run_program(
     name: &'static str,
     mut command: tokio::process::Command,
-    stdin: Stdio,
+    stdin: Input<'_>,
     limit: Duration,
 ) -> Result<String, Error> {
-    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let run = async { command.kill_on_drop(true).spawn()?.wait_with_output().await };
-    let output = timeout(limit, run).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    let output = output.map_err(Error::io(format!("run {name}")))?;
+    let output =
+        output(&mut command, stdin, limit).await.map_err(Error::io(format!("run {name}")))?;
     if !output.status.success() {
         // A CNI plugin reports its errors on standard output.
         let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };

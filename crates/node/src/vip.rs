@@ -2,7 +2,6 @@
 //! them from one that stops renewing it, even if its agent is dead.
 
 use std::net::IpAddr;
-use std::process::Stdio;
 use std::time::Duration;
 
 use rtnetlink::packet_route::address::{AddressAttribute, CacheInfo};
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 use slipway_cluster::Client;
 use slipway_finding::error_chain;
 use slipway_plan::{NodeSpec, VIP_LEASE, component_kubeconfig, paths};
+use slipway_system::process::Input;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::agent::Specs;
@@ -124,7 +124,7 @@ async fn hold(address: IpAddr, own: Option<IpAddr>, announce: bool) -> Result<()
         let (name, address) = (name.clone(), address.to_string());
         tokio::spawn(async move {
             let args = ["arping", "-U", "-c", "1", "-I", &name, "-s", &address, &address];
-            run_tool("busybox", &args, Stdio::null(), RENEWAL_LIMIT).await
+            run_tool("busybox", &args, Input::Empty, RENEWAL_LIMIT).await
         });
     }
     Ok(())

@@ -1,6 +1,7 @@
 use std::io;
 
 use slipway_finding::{Finding, error_chain};
+use slipway_system::process;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +35,13 @@ impl Error {
     #[cfg(target_os = "linux")]
     pub(crate) fn netlink(action: &'static str) -> impl FnOnce(rtnetlink::Error) -> Self {
         move |source| Self::Netlink { action, source }
+    }
+
+    pub(crate) fn process(action: &str) -> impl FnOnce(process::Error) -> Self {
+        move |error| match error {
+            process::Error::Failed(said) => Self::helper(action, said.as_bytes()),
+            other => Self::io(action)(other),
+        }
     }
 
     pub(crate) fn helper(action: impl Into<String>, output: &[u8]) -> Self {

@@ -1,12 +1,12 @@
-//! Running a command, such as a call to an agent, to its end within a time limit.
+//! Running a call to an agent, whose machine may be down.
 
 use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
+use slipway_system::process;
+pub use slipway_system::process::Input;
 use tokio::process::{Child, Command};
-use tokio::time::timeout;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -19,39 +19,30 @@ pub enum RunError {
     Failed(String),
 }
 
-/// What a command gets on its standard input. No process list shows that, so it may be secret.
-pub enum Input<'a> {
-    Bytes(&'a [u8]),
-    File(std::fs::File),
+impl From<process::Error> for RunError {
+    fn from(error: process::Error) -> Self {
+        match error {
+            process::Error::Failed(said) => Self::Failed(said),
+            other => Self::Io(other.into()),
+        }
+    }
 }
 
 /// Returns the command's standard output.
-pub async fn run(command: Command, input: Input<'_>, limit: Duration) -> Result<Vec<u8>, RunError> {
-    let (stdin, bytes) = match input {
-        Input::Bytes(bytes) => (Stdio::piped(), bytes),
-        Input::File(file) => (file.into(), &[][..]),
-    };
-    let mut child = spawn(command, stdin)?;
-    if let Some(stdin) = &mut child.stdin {
-        // A command that exits without reading says why on its way out.
-        let _ = timeout(limit, stdin.write_all(bytes)).await.map_err(io::Error::from)?;
-    }
-    finish(child, limit).await
+pub async fn run(
+    mut command: Command,
+    input: Input<'_>,
+    limit: Duration,
+) -> Result<Vec<u8>, RunError> {
+    Ok(process::run(&mut command, input, limit).await?)
 }
 
 /// Starts a command that ends when it is dropped.
 pub fn spawn(mut command: Command, stdin: Stdio) -> io::Result<Child> {
-    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()
+    process::spawn(&mut command, stdin)
 }
 
 /// Ends the child's input, and returns its standard output once it has exited.
 pub async fn finish(child: Child, limit: Duration) -> Result<Vec<u8>, RunError> {
-    let output = timeout(limit, child.wait_with_output()).await.map_err(io::Error::from)??;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    Err(RunError::Failed(match String::from_utf8_lossy(&output.stderr).trim() {
-        "" => format!("it ended with {}", output.status),
-        said => said.to_owned(),
-    }))
+    Ok(process::finish(child, limit).await?)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -149,7 +149,8 @@ pub(crate) fn walk_layer(
     visit: Visit<'_>,
 ) -> io::Result<()> {
     let allowance = std::cell::Cell::new(MAX_HEADER_BYTES);
-    let stream = decode(File::open(path)?)?.take(MAX_UNPACKED_BYTES);
+    // The first bytes decide how the layer is read, since media types are often wrong.
+    let stream = slipway_compression::decode(File::open(path)?)?.take(MAX_UNPACKED_BYTES);
     let mut archive = tar::Archive::new(Rationed { stream, allowance: &allowance });
     let mut hides = Vec::new();
     for entry in archive.entries()? {
@@ -194,16 +195,6 @@ impl<R: Read> Read for Rationed<'_, R> {
         self.allowance.set(left.ok_or_else(|| io::Error::other("a header is over 1 MiB"))?);
         Ok(count)
     }
-}
-
-/// Goes by the first bytes, since media types are often wrong.
-fn decode(file: File) -> io::Result<Box<dyn Read>> {
-    let mut file = BufReader::with_capacity(1 << 18, file);
-    Ok(match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(file))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(BufReader::new(zstd::Decoder::with_buffer(file)?)),
-        _ => Box::new(file),
-    })
 }
 
 fn clean(path: &str) -> String {

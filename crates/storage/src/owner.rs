@@ -152,11 +152,9 @@ fn not_among(field: &str, value: &str, known: &[&str]) -> Option<String> {
 impl Offer {
     /// The kubelet has the same search path.
     pub(crate) fn missing_formatter(&self) -> Option<String> {
-        let (program, folders) =
-            (format!("mkfs.{}", self.fs_type), std::env::var_os("PATH").unwrap_or_default());
+        let program = format!("mkfs.{}", self.fs_type);
         let is_needed = self.volume_mode != "Block" && !self.fs_type.is_empty();
-        (is_needed && std::env::split_paths(&folders).all(|it| !it.join(&program).exists()))
-            .then_some(program)
+        (is_needed && which::which(&program).is_err()).then_some(program)
     }
 }
 

@@ -10,8 +10,10 @@ pub(crate) mod survey;
 mod volumes;
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
+
+use slipway_system::mounts;
+use slipway_system::process::Input;
 
 pub(crate) use self::install::{UNIT, install};
 pub(crate) use self::listen::listen;
@@ -22,11 +24,11 @@ use crate::process::run_program;
 
 const TOOL_LIMIT: Duration = Duration::from_secs(60);
 
-/// One of the host's own programs.
+/// Runs one of the host's own programs.
 async fn run(program: &'static str, args: &[&str]) -> Result<String, Error> {
     let mut command = tokio::process::Command::new(program);
     command.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("LC_ALL", "C").args(args);
-    run_program(program, command, Stdio::null(), TOOL_LIMIT).await
+    run_program(program, command, Input::Empty, TOOL_LIMIT).await
 }
 
 fn read(path: &str) -> String {
@@ -34,16 +36,6 @@ fn read(path: &str) -> String {
 }
 
 fn mounts_below(root: &Path) -> Vec<PathBuf> {
-    let unescape = |text: &str| {
-        text.replace("\\040", " ")
-            .replace("\\011", "\t")
-            .replace("\\012", "\n")
-            .replace("\\134", "\\")
-    };
-    let all = read("/proc/self/mountinfo");
-    all.lines()
-        .filter_map(|line| line.split(' ').nth(4))
-        .map(|it| PathBuf::from(unescape(it)))
-        .filter(|it| it.starts_with(root))
-        .collect()
+    let mounts = mounts::read().unwrap_or_default().into_iter();
+    mounts.map(|mount| mount.mount_point).filter(|it| it.starts_with(root)).collect()
 }

@@ -3,11 +3,11 @@
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use rustix::mount::{UnmountFlags, unmount};
 use slipway_plan::paths;
 use slipway_state::remove_if_present;
+use slipway_system::process::Input;
 
 use super::install::{Before, UNIT, UNIT_FILE, real, written_to};
 use super::{TOOL_LIMIT, firewall, mounts_below, read, run, volumes};
@@ -123,7 +123,7 @@ fn kill_own_programs() {
 async fn clear_network(before: &Before) -> Result<(), Error> {
     network::remove(&before.pod_networks).await?;
     let nft = async |command: &str| {
-        run_tool("nft", &["--handle", command], Stdio::null(), TOOL_LIMIT).await
+        run_tool("nft", &["--handle", command], Input::Empty, TOOL_LIMIT).await
     };
     let (mut table, mut chain, mut chains) = ("", "", Vec::new());
     let ruleset = nft("list ruleset").await.unwrap_or_default();

@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use slipway_plan::paths;
+use slipway_system::process::Input;
 
 use super::install::{Before, real};
 use super::{TOOL_LIMIT, read};
@@ -21,7 +21,7 @@ pub(super) async fn detach_locks() {
             PathBuf::from(read(&format!("{}/loop/backing_file", device.display())).trim());
         if backing.starts_with(real("/var/lib/kubelet/plugins")) && backing.exists() {
             let path = format!("/dev/{}", device.file_name().unwrap_or_default().display());
-            let _ = run_tool("losetup", &["-d", &path], Stdio::null(), TOOL_LIMIT).await;
+            let _ = run_tool("losetup", &["-d", &path], Input::Empty, TOOL_LIMIT).await;
         }
     }
 }

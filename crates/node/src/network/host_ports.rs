@@ -3,16 +3,16 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use slipway_plan::{CNI_NETWORK, NodeSpec, paths};
+use slipway_system::process::Input;
 use tokio::process::Command;
 use tokio::time::sleep;
 
-use crate::process::{input_of, run_program};
+use crate::process::run_program;
 use crate::{Error, files, logs};
 
 const CNI_CACHE: &str = "/var/lib/cni/results";
@@ -76,8 +76,9 @@ impl Attachment {
         command.env("CNI_CONTAINERID", &self.container_id).env("CNI_IFNAME", &self.if_name);
         // The plugin never enters the pod's namespace, but it must be given one.
         command.env("CNI_NETNS", "/proc/self/ns/net").env("CNI_NETNS_OVERRIDE", "1");
-        let input = input_of(request.to_string().as_bytes())?;
-        run_program("portmap", command, input, LIMIT).await.map(drop)
+        run_program("portmap", command, Input::Bytes(request.to_string().as_bytes()), LIMIT)
+            .await
+            .map(drop)
     }
 }
 
@@ -117,7 +118,7 @@ async fn without_rules(spec: &NodeSpec) -> Result<Vec<Attachment>, Error> {
         if pods.iter().any(|pod| pod.iptables() == program) {
             let mut list = command(&format!("{}/{program}", paths::BIN), spec);
             list.args(["--table", "nat", "--list-rules"]);
-            let rules = run_program(program, list, Stdio::null(), LIMIT).await?;
+            let rules = run_program(program, list, Input::Empty, LIMIT).await?;
             pods.retain(|pod| pod.iptables() != program || !pod.is_in(&rules));
         }
     }

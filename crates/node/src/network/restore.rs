@@ -1,10 +1,10 @@
 //! Puts back the packet rules that kube-proxy and the port-mapping plugin write. Neither notices when
 //! its rules are removed, as they are by `nft flush ruleset` or a reload of the host's firewall.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use slipway_plan::{Health, NodeSpec, gates};
+use slipway_system::process::Input;
 use tokio::time::{Instant, sleep};
 
 use super::host_ports;
@@ -75,7 +75,7 @@ async fn has_service_rules(spec: &NodeSpec) -> Option<bool> {
         }
         let family = if is_v6 { "ip6" } else { "ip" };
         let args = ["--terse", "list", "chain", family, PROXY, "nat-prerouting"];
-        match run_tool("nft", &args, Stdio::null(), LIST_LIMIT).await {
+        match run_tool("nft", &args, Input::Empty, LIST_LIMIT).await {
             Ok(chain) if chain.contains("jump") => {}
             Ok(_) => return Some(false),
             Err(crate::Error::Program { output, .. }) if output.contains("No such file") => {

@@ -2,14 +2,14 @@
 //! keeps a pod from passing for another pod or for a node.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use slipway_plan::{Overlay, ports};
+use slipway_system::process::Input;
 
 use crate::Error;
-use crate::process::{input_of, run_tool};
+use crate::process::run_tool;
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -31,14 +31,14 @@ pub(super) async fn converge(overlay: &Overlay, written: &mut Written) -> Result
         {
             continue;
         }
-        run_tool("nft", &["--file", "-"], input_of(rules.as_bytes())?, LIMIT).await?;
+        run_tool("nft", &["--file", "-"], Input::Bytes(rules.as_bytes()), LIMIT).await?;
         written.0.insert(family, Table { rules, listing: list(family).await? });
     }
     Ok(())
 }
 
 async fn list(family: &str) -> Result<String, Error> {
-    run_tool("nft", &["list", "table", family, "slipway"], Stdio::null(), LIMIT).await
+    run_tool("nft", &["list", "table", family, "slipway"], Input::Empty, LIMIT).await
 }
 
 /// Returns `None` if the cluster has no pods in this family.

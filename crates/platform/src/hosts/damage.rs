@@ -33,7 +33,7 @@ pub(super) async fn find(login: &Login, tree: &Path, role: Role) -> Damage {
         return Damage::default();
     };
     let command = login.command(&["sh", "-c", LIST, paths::RELEASE, paths::RELEASE_MARK]);
-    match finish(("list the release", LIMIT), command, Input::Bytes(&[])).await {
+    match finish(("list the release", LIMIT), command, Input::Empty).await {
         Ok(listing) => compare(wanted, &String::from_utf8_lossy(&listing)),
         Err(_) => Damage::default(),
     }
@@ -63,7 +63,7 @@ fn compare(wanted: Shipment, listing: &str) -> Damage {
 pub(super) async fn reuse_intact_files(login: &Login, damaged: &[String]) {
     let start = ["sh", "-c", REUSE, paths::RELEASE, paths::PARTIAL_RELEASE, paths::RELEASE_MARK];
     let words: Vec<_> = start.into_iter().chain(damaged.iter().map(String::as_str)).collect();
-    let _ = finish(("reuse the release", LIMIT), login.command(&words), Input::Bytes(&[])).await;
+    let _ = finish(("reuse the release", LIMIT), login.command(&words), Input::Empty).await;
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use slipway_finding::{Events, Finding, listed};
 use slipway_plan::{Call, CallName, Part, Role, call, paths};
+use slipway_system::process::{self, Input};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
@@ -14,7 +15,6 @@ use super::damage::{self, Damage};
 use super::transfer::{self, ReleaseFiles};
 use crate::Error;
 use crate::ssh::{Connection, Settings, Target};
-use crate::subprocess::{self, Input, RunError};
 
 const STEP_LIMIT: Duration = Duration::from_secs(300);
 
@@ -66,7 +66,7 @@ impl Login {
         let seen = finish(
             ("look at it", STEP_LIMIT),
             connection.command(&["sh", "-c", LOOK, &mark]),
-            Input::Bytes(&[]),
+            Input::Empty,
         )
         .await?;
         let seen = String::from_utf8_lossy(&seen);
@@ -208,7 +208,7 @@ impl Login {
         tree: &Path,
     ) -> Result<Vec<String>, Error> {
         let look = self.connection.command(&["sh", "-c", LACKS_AGENT, paths::AGENT, paths::STATE]);
-        if !finish(("look for the agent", STEP_LIMIT), look, Input::Bytes(&[])).await?.is_empty() {
+        if !finish(("look for the agent", STEP_LIMIT), look, Input::Empty).await?.is_empty() {
             let (files, _) =
                 slipway_release::portable_agent(tree, paths::RELEASE).map_err(Box::new)?;
             self.put(paths::RELEASE, files).await?;
@@ -233,12 +233,8 @@ fn request<C: Call>(request: &C::Request) -> Result<Vec<u8>, Error> {
 /// Returns the command's output. A dead connection ends it long before its limit.
 pub(super) async fn finish(
     (action, limit): (&str, Duration),
-    command: Command,
+    mut command: Command,
     input: Input<'_>,
 ) -> Result<Vec<u8>, Error> {
-    subprocess::run(command, input, limit).await.map_err(|error| match error {
-        RunError::Io(error) => Error::io(action)(error),
-        RunError::Failed(said) => Error::helper(action, said.as_bytes()),
-        down @ RunError::MachineDown => Error::helper(action, down.to_string().as_bytes()),
-    })
+    process::run(&mut command, input, limit).await.map_err(Error::process(action))
 }

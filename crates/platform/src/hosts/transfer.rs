@@ -11,6 +11,7 @@ use slipway_finding::{Events, Progress};
 use slipway_plan::{
     CONTROL_PLANE, Call, CallName, Hasher, Role, Shipment, ShippedFile, call, fingerprint,
 };
+use slipway_system::process::spawn;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::OnceCell;
@@ -98,13 +99,7 @@ impl ReleaseFiles {
         progress: &Progress,
     ) -> Result<(), Error> {
         const ACTION: &str = "send the release";
-        let mut command = login.agent(CallName::Receive);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
+        let mut child = spawn(&mut login.agent(CallName::Receive), Stdio::piped())
             .map_err(Error::io("run ssh"))?;
         let (stdin, mut stdout) =
             child.stdin.take().zip(child.stdout.take()).ok_or(Error::helper(ACTION, b""))?;

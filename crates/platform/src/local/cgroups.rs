@@ -7,6 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
+use slipway_system::mounts::{self, Mount};
 
 use crate::Error;
 
@@ -14,7 +15,7 @@ const REMOVAL_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Hierarchy {
-    /// As in `/proc/self/cgroup`: empty for version 2.
+    /// The list is written as in `/proc/self/cgroup`, so it is empty for version 2.
     pub(super) controllers: String,
     own: PathBuf,
 }
@@ -24,27 +25,23 @@ pub(super) fn is_unified() -> bool {
 }
 
 pub(super) fn hierarchies() -> Result<Vec<Hierarchy>, Error> {
-    let read = |path: &str| fs::read(path).map_err(Error::io(format!("read {path}")));
-    let (own, mounts) = (read("/proc/self/cgroup")?, read("/proc/self/mountinfo")?);
-    let mut found = parse(&String::from_utf8_lossy(&own), &String::from_utf8_lossy(&mounts));
+    let own = fs::read("/proc/self/cgroup").map_err(Error::io("read /proc/self/cgroup"))?;
+    let mounts = mounts::read().map_err(Error::io("read the mount table"))?;
+    let mut found = parse(&String::from_utf8_lossy(&own), &mounts);
     found.retain(|hierarchy| hierarchy.controllers.is_empty() || !is_unified());
     Ok(found)
 }
 
-fn parse(own_cgroups: &str, mountinfo: &str) -> Vec<Hierarchy> {
+fn parse(own_cgroups: &str, mounts: &[Mount]) -> Vec<Hierarchy> {
     let mounted = |controllers: &str, path: &str| {
-        mountinfo.lines().find_map(|line| {
-            let (mount, source) = line.split_once(" - ")?;
-            let (mut mount, mut source) = (mount.split(' '), source.split(' '));
-            let (root, mount_point) = (mount.nth(3)?, mount.next()?);
-            let (kind, options) = (source.next()?, source.nth(1)?);
-            let has = |controller| options.split(',').any(|option| option == controller);
+        mounts.iter().find_map(|Mount { root, mount_point, fs_type, options, .. }| {
+            let has = |controller| options.iter().any(|option| option == controller);
             let fits = match controllers {
-                "" => kind == "cgroup2",
-                _ => kind == "cgroup" && controllers.split(',').all(has),
+                "" => fs_type == "cgroup2",
+                _ => fs_type == "cgroup" && controllers.split(',').all(has),
             };
             let below = Path::new(path).strip_prefix(root).ok().filter(|_| fits)?;
-            mount_point.starts_with("/sys/fs/cgroup").then(|| Path::new(mount_point).join(below))
+            mount_point.starts_with("/sys/fs/cgroup").then(|| mount_point.join(below))
         })
     };
     let hierarchy = |line: &str| {
@@ -54,12 +51,23 @@ fn parse(own_cgroups: &str, mountinfo: &str) -> Vec<Hierarchy> {
     own_cgroups.lines().filter_map(hierarchy).collect()
 }
 
-/// Where the cluster's cgroups go. A scope that systemd made for it is its own already.
-pub(super) fn choose(id: &str, in_own_scope: bool) -> Result<Vec<PathBuf>, Error> {
+/// The cgroup in which the launcher starts.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    /// The cgroup is the caller's, so the cluster gets a new one below it.
+    Shared,
+    /// systemd made the cgroup for this cluster.
+    Own,
+}
+
+/// Returns the cluster's cgroup in each hierarchy that may be written to.
+pub(super) fn choose(id: &str, scope: Scope) -> Result<Vec<PathBuf>, Error> {
     let writable = hierarchies()?.into_iter().filter(|h| access(&h.own, Access::WRITE_OK).is_ok());
-    Ok(writable
-        .map(|h| if in_own_scope { h.own } else { h.own.join(format!("slipway-{id}")) })
-        .collect())
+    let place = |hierarchy: Hierarchy| match scope {
+        Scope::Shared => hierarchy.own.join(format!("slipway-{id}")),
+        Scope::Own => hierarchy.own,
+    };
+    Ok(writable.map(place).collect())
 }
 
 /// Moves this process into `parent/child`, and lets that child have the parent's controllers.
@@ -162,7 +170,10 @@ mod tests {
             2 0 0:2 / /sys/fs/cgroup/systemd rw - cgroup cgroup rw,xattr,name=systemd\n\
             3 0 0:3 / /run/other rw - cgroup2 none rw\n\
             4 0 0:3 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n";
-        let found: Vec<_> = parse(own, mounts).into_iter().map(|hierarchy| hierarchy.own).collect();
+        let found: Vec<_> = parse(own, &mounts::parse(mounts.as_bytes()))
+            .into_iter()
+            .map(|hierarchy| hierarchy.own)
+            .collect();
         let expected = ["cpu,cpuacct/job", "systemd/a:b", "unified/user"];
         assert_eq!(found, expected.map(|path| Path::new("/sys/fs/cgroup").join(path)));
     }

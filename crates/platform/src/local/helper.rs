@@ -9,6 +9,7 @@ use std::process::Command;
 
 use rustix::thread::UnshareFlags;
 
+use super::cgroups::Scope;
 use super::{hub, launch, node, reaper, user_namespace};
 use crate::Error;
 
@@ -21,8 +22,8 @@ pub fn run_helper(args: &[String]) -> Result<u8, Error> {
     // Started through `/proc/self/exe`, it would show as "exe".
     let _ = rustix::thread::set_name(c"slipway-local");
     match args[..] {
-        ["launch"] => launch::launch(false),
-        ["launch", "in-scope"] => launch::launch(true),
+        ["launch"] => launch::launch(Scope::Shared),
+        ["launch", "in-scope"] => launch::launch(Scope::Own),
         ["map-ids"] => user_namespace::map_parents_ids(),
         ["cluster-init"] => launch::cluster_init(),
         ["hub"] => hub::run(),

@@ -99,12 +99,12 @@ fn launcher(id: &str) -> Result<Command, Error> {
 }
 
 /// The launcher. Its standard input is the life lock, which it hands on.
-pub(super) fn launch(in_own_scope: bool) -> Result<(), Error> {
+pub(super) fn launch(scope: cgroups::Scope) -> Result<(), Error> {
     rustix::process::setsid().map_err(Error::io("leave the terminal's session"))?;
     rustix::process::umask(0o022.into());
     helper::withhold_inherited_descriptors()?;
     let mut registration = Registration::current()?;
-    registration.cgroups = cgroups::choose(&registration.id, in_own_scope)?;
+    registration.cgroups = cgroups::choose(&registration.id, scope)?;
     registration.write(&Layout::current())?;
     for cgroup in &registration.cgroups {
         cgroups::enter(cgroup, "hub")?;

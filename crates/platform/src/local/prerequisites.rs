@@ -96,11 +96,8 @@ fn ordinary_user() -> Option<Finding> {
         return Some(Finding::fail("local.user-namespaces-off", summary).fix(fix));
     }
 
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let is_installed =
-        |name: &&str| std::env::split_paths(&search_path).any(|dir| dir.join(name).is_file());
     let (user, mut lacks, mut fixes) = (user_name(), Vec::new(), Vec::new());
-    if !["newuidmap", "newgidmap"].iter().all(is_installed) {
+    if ["newuidmap", "newgidmap"].iter().any(|name| which::which(name).is_err()) {
         lacks.push("the newuidmap program".to_owned());
         fixes.push("install it (the uidmap package, or shadow-utils)".to_owned());
     }

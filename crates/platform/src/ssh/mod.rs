@@ -11,6 +11,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slipway_system::process::{Input, output, spawn};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::time::timeout;
@@ -157,13 +158,10 @@ impl Connection {
     ) -> Result<Self, Why> {
         let mut arguments = arguments(target, settings);
         let address = target.address.clone();
-        let effective = Command::new("ssh")
-            .args(&arguments)
-            .args(["-G", "--", &address])
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .output()
-            .await?;
+        let mut query = Command::new("ssh");
+        query.args(&arguments).args(["-G", "--", &address]);
+        let effective =
+            output(&mut query, Input::Empty, LOGIN_LIMIT).await.map_err(std::io::Error::from)?;
         let effective = String::from_utf8_lossy(&effective.stdout);
         let setting =
             |name: &str| effective.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix(' '));
@@ -195,13 +193,7 @@ impl Connection {
         holder.args(["-oControlMaster=yes", "-oControlPersist=no"]).args(&arguments);
         holder.args(["--", &address, &quoted(&["sh", "-c", HOLD, GREETING])]);
         // In a group of its own, Ctrl-C does not cut it before this process has had its say.
-        let mut holder = holder
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()?;
+        let mut holder = spawn(holder.process_group(0), Stdio::piped())?;
         let (stdin, stdout, stderr) =
             (holder.stdin.take(), holder.stdout.take(), holder.stderr.take());
         let (stdout, stderr) =

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_registry::Digest;
+use slipway_system::process::{Input, run};
 
 use super::extract::MAX_FILE_BYTES;
 use super::layer::{Entry, Layer, Tree, relocate};
@@ -75,17 +75,11 @@ async fn host_libraries(loader: &str, agent: &Path) -> Result<BTreeMap<String, P
     let agent = fs::canonicalize(agent).map_err(Error::io("find", agent))?;
     let mut command = tokio::process::Command::new(loader);
     command.arg("--list").arg(&agent).env_remove("LD_PRELOAD");
-    let listing = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = match tokio::time::timeout(LIST_DEADLINE, listing).await {
-        Ok(Ok(output)) if output.status.success() => output,
-        Ok(Ok(output)) => {
-            return Err(failed(String::from_utf8_lossy(&output.stderr).trim().into()));
-        }
-        Ok(Err(error)) => return Err(failed(format!("cannot run its loader {loader}: {error}"))),
-        Err(_) => return Err(failed(format!("its loader {loader} did not answer"))),
-    };
+    let listing = run(&mut command, Input::Empty, LIST_DEADLINE).await;
+    let listing =
+        listing.map_err(|error| failed(format!("its loader {loader} failed: {error}")))?;
     let mut pool = BTreeMap::new();
-    for line in String::from_utf8_lossy(&output.stdout).lines() {
+    for line in String::from_utf8_lossy(&listing).lines() {
         // Such as "libc.so.6 => /lib/libc.so.6 (0x7f00)".
         let found = line.trim().rsplit_once(" (").and_then(|(entry, _)| entry.split_once(" => "));
         if let Some((name, file)) = found {

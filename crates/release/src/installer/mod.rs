@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use slipway_finding::{Events, Finding};
 use slipway_registry::{Client, Digest, Hashing, LayerCache, Reference};
+use slipway_system::process::{Input, run};
 
 use crate::{Cache, Error, Payload, elf, host_architecture};
 
@@ -158,13 +159,9 @@ impl Installer<'_> {
 /// Apple's processors run no program that was changed after it was signed.
 async fn sign_again(program: &Path) -> io::Result<()> {
     let mut command = tokio::process::Command::new("codesign");
-    let signing = command.args(["--force", "--sign", "-"]).arg(program).kill_on_drop(true).output();
-    let output = tokio::time::timeout(Duration::from_secs(120), signing).await??;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(io::Error::other(String::from_utf8_lossy(&output.stderr)))
-    }
+    command.args(["--force", "--sign", "-"]).arg(program);
+    run(&mut command, Input::Empty, Duration::from_secs(120)).await?;
+    Ok(())
 }
 
 fn is_installer_name(name: &str) -> bool {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::fs::{Advice, fadvise};
 use slipway_plan::paths;
+use slipway_system::process::{Input, output};
 
 use super::Device;
 
@@ -39,11 +39,8 @@ impl Content {
         });
         let mut blkid = tokio::process::Command::new(format!("{}/blkid", paths::BIN));
         blkid.args(["--probe", "--output=export"]).arg(device.path());
-        let output = tokio::time::timeout(LIMIT, async {
-            read_ends.await??;
-            blkid.stdin(Stdio::null()).kill_on_drop(true).output().await
-        });
-        let output = output.await??;
+        tokio::time::timeout(LIMIT, read_ends).await???;
+        let output = output(&mut blkid, Input::Empty, LIMIT).await?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         match output.status.code() {
             Some(8) => Ok(Self::parse("TYPE=ambiguous")),

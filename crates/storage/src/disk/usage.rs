@@ -12,16 +12,14 @@ use super::device::{SYSFS, names, number_of, text};
 
 /// Says how, if the device, one of its partitions or the disk that it is part of is in use.
 pub(crate) fn in_use(device: &Device) -> Option<String> {
-    let mounts = text("/proc/self/mountinfo");
+    let mounts = slipway_system::mounts::read().unwrap_or_default();
     let mut numbers = Vec::new();
     for name in [&device.name].into_iter().chain(&device.partitions) {
         let (own, it) =
             (Path::new(SYSFS).join(name), if *name == device.name { "it" } else { name });
         let number = text(own.join("dev"));
-        let mut lines = mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>());
-        if let Some([_, _, _, _, at, ..]) = lines.find(|it| it.get(2) == Some(&&*number)).as_deref()
-        {
-            return Some(format!("{it} is mounted at {at}"));
+        if let Some(mount) = mounts.iter().find(|mount| mount.device == number) {
+            return Some(format!("{it} is mounted at {}", mount.mount_point.display()));
         }
         if let Some(holder) = names(&own.join("holders")).first() {
             return Some(format!("{it} is held by {holder}"));
@@ -68,7 +66,7 @@ fn opened(numbers: &[Dev]) -> Option<String> {
     })
 }
 
-/// Asks no file server, which may never answer.
+/// The check asks no file server, which may never answer.
 fn is_open_device(numbers: &[Dev], descriptor: &Path) -> bool {
     use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
     statx(CWD, descriptor, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE).is_ok_and(|it| {
@@ -85,7 +83,7 @@ pub(crate) enum Access {
     Write,
 }
 
-/// Past the page cache.
+/// Opens the device for direct I/O, which bypasses the page cache.
 pub(crate) fn open(device: &Device, access: Access) -> io::Result<File> {
     let (mut options, exclusive) =
         (File::options(), if access == Access::Read { 0 } else { libc::O_EXCL });

@@ -1,7 +1,6 @@
 //! The way out: pasta turns the cluster's packets into ordinary sockets on the machine.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -9,7 +8,8 @@ use rustix::mount::{UnmountFlags, mount_bind, unmount};
 use slipway_finding::{Finding, error_chain};
 use slipway_release::host_command;
 use slipway_state::remove_if_present;
-use tokio::time::{Instant, sleep, timeout};
+use slipway_system::process::{Input, run};
+use tokio::time::{Instant, sleep};
 
 use super::outside::Outside;
 use crate::Error;
@@ -135,12 +135,9 @@ pub(super) async fn stop_translating(record: &Record) -> Result<(), Error> {
 
 async fn nft(record: &Record, rules: &str) -> Result<(), Error> {
     let nft = host_command(&record.release, "nft").map_err(Box::new)?;
-    let output = timeout(
-        START_LIMIT,
-        tokio::process::Command::from(nft).arg(rules).kill_on_drop(true).output(),
-    )
-    .await;
-    let output =
-        output.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())).map_err(Error::io("run nft"))?;
-    if output.status.success() { Ok(()) } else { Err(Error::helper("run nft", &output.stderr)) }
+    let mut nft = tokio::process::Command::from(nft);
+    run(nft.arg(rules), Input::Empty, START_LIMIT)
+        .await
+        .map(drop)
+        .map_err(Error::process("run nft"))
 }

@@ -1,7 +1,7 @@
 //! Which suites to take packages from, on the machine's own mirrors.
 
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
 
 /// Debian 13: it has etcd 3.5 and containerd 1.7, and Debian 12's keyring verifies it.
 const PREFERRED_DEBIAN: &str = "trixie";
@@ -24,10 +24,7 @@ pub(super) struct Suite {
 
 impl Distribution {
     pub(super) fn detect() -> Result<Self, String> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        if !env::split_paths(&path).any(|folder| folder.join("apt-get").is_file()) {
-            return Err("this machine has no apt-get".to_owned());
-        }
+        which::which("apt-get").map_err(|_| "this machine has no apt-get")?;
         let described = fs::read_to_string("/etc/os-release").unwrap_or_default();
         let distribution = Self::parse(&described).ok_or("this machine is not Debian or Ubuntu")?;
         match Path::new(distribution.keyring()).is_file() {

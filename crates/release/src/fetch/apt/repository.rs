@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::time::Duration;
 
 use slipway_finding::{printable, redact};
+use slipway_system::process::{self, Input};
 use tokio::process::Command;
 
 use super::distribution::Suite;
@@ -129,11 +130,9 @@ fn prepare(state: &Path, suite: &Suite) -> io::Result<()> {
 }
 
 async fn run(command: &mut Command, deadline: Duration) -> Result<Output, Problem> {
-    let running = command.env("LC_ALL", "C").stdin(Stdio::null()).kill_on_drop(true).output();
-    let late = |_| format!("apt took over {}", humantime::format_duration(deadline));
-    let output = tokio::time::timeout(deadline, running).await.map_err(late);
-    let output = output.and_then(|ran| ran.map_err(|error| format!("cannot run apt: {error}")));
-    let output = output.map_err(Problem::Unavailable)?;
+    let running = process::output(command.env("LC_ALL", "C"), Input::Empty, deadline);
+    let output =
+        running.await.map_err(|error| Problem::Unavailable(format!("cannot run apt: {error}")))?;
     let errors = String::from_utf8_lossy(&output.stderr);
     match errors.lines().find(|line| TAMPERED.iter().any(|sign| line.contains(sign))) {
         Some(line) => Err(Problem::Unverified(safe_to_show(line))),
@@ -173,6 +172,8 @@ mod tests {
     #[tokio::test]
     async fn a_command_that_hangs_ends_at_its_deadline() {
         let outcome = run(Command::new("sleep").arg("60"), Duration::from_millis(20)).await;
-        assert!(matches!(outcome, Err(Problem::Unavailable(text)) if text == "apt took over 20ms"));
+        assert!(
+            matches!(outcome, Err(Problem::Unavailable(text)) if text == "cannot run apt: timed out after 20ms")
+        );
     }
 }
