@@ -67,7 +67,7 @@ pub(crate) fn make(
     };
 
     let mut secrets = Vec::new();
-    gather_secrets(&config, false, &mut secrets);
+    gather_secrets("", &config, &mut secrets);
     for auth in logins.iter().map(|login| login.auth.expose()) {
         let login = STANDARD
             .decode(auth)
@@ -107,18 +107,14 @@ fn find<'a>(config: &'a mut Value, path: &str) -> Option<&'a mut Value> {
     })
 }
 
-fn gather_secrets(value: &Value, is_secret: bool, secrets: &mut Vec<Secret>) {
+/// `key` is the name of the field that holds the value.
+fn gather_secrets(key: &str, value: &Value, secrets: &mut Vec<Secret>) {
+    let is_secret = SECRET_KEYS.iter().any(|it| key.to_ascii_lowercase().ends_with(it));
     match value {
-        Value::Array(items) => {
-            items.iter().for_each(|item| gather_secrets(item, is_secret, secrets))
+        Value::Array(items) => items.iter().for_each(|item| gather_secrets(key, item, secrets)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| gather_secrets(key, field, secrets))
         }
-        Value::Object(fields) => fields.iter().for_each(|(key, field)| {
-            gather_secrets(
-                field,
-                SECRET_KEYS.iter().any(|it| key.to_ascii_lowercase().ends_with(it)),
-                secrets,
-            );
-        }),
         Value::String(text) if is_secret => secrets.push(Secret::new(text)),
         Value::Number(number) if is_secret => secrets.push(Secret::new(number.to_string())),
         _ => {}

@@ -29,20 +29,19 @@ impl Progress {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let recent = latest.as_ref().map(|r| r.shown).filter(|shown| shown.elapsed() < INTERVAL);
         if recent.is_none() {
-            self.emit(bytes, total, false);
+            let task = self.task.clone();
+            self.events.emit(Event::Progress { task, bytes, total, finished: false });
         }
         *latest = Some(Report { bytes, total, shown: recent.unwrap_or_else(Instant::now) });
-    }
-
-    fn emit(&self, bytes: u64, total: Option<u64>, finished: bool) {
-        self.events.emit(Event::Progress { task: self.task.clone(), bytes, total, finished });
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if let Some(last) = self.latest.get_mut().ok().and_then(Option::take) {
-            self.emit(last.bytes, last.total, true);
+        if let Some(Report { bytes, total, .. }) = self.latest.get_mut().ok().and_then(Option::take)
+        {
+            let task = self.task.clone();
+            self.events.emit(Event::Progress { task, bytes, total, finished: true });
         }
     }
 }

@@ -24,6 +24,13 @@ const RETRY: Duration = Duration::from_secs(1);
 /// The spec as a long-lived task sees it. It is marked changed on every delivery.
 pub(crate) type Specs = watch::Receiver<Arc<NodeSpec>>;
 
+/// What started a round of convergence. The agent's own start counts as a delivery.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trigger {
+    Delivery,
+    Timer,
+}
+
 struct Agent {
     board: Board,
     specs: Option<watch::Sender<Arc<NodeSpec>>>,
@@ -47,10 +54,10 @@ pub(crate) async fn run() -> Result<Infallible, Error> {
         supervisors: BTreeMap::new(),
         packet_rules: network::Written::default(),
     };
-    let mut next_round = agent.converge(true).await;
+    let mut next_round = agent.converge(Trigger::Delivery).await;
     loop {
         tokio::select! {
-            () = sleep_until(next_round) => next_round = agent.converge(false).await,
+            () = sleep_until(next_round) => next_round = agent.converge(Trigger::Timer).await,
             caller = listener.accept() => {
                 let Ok(mut caller) = caller else {
                     sleep(RETRY).await;
@@ -58,7 +65,7 @@ pub(crate) async fn run() -> Result<Infallible, Error> {
                 };
                 if caller.wants_convergence().await {
                     agent.board.forget_failures();
-                    next_round = agent.converge(true).await;
+                    next_round = agent.converge(Trigger::Delivery).await;
                 }
                 caller.answer(&agent.state()).await;
             }
@@ -84,9 +91,9 @@ fn prepare_process() {
 
 impl Agent {
     /// Returns when the next round is due.
-    async fn converge(&mut self, delivered: bool) -> Instant {
+    async fn converge(&mut self, trigger: Trigger) -> Instant {
         let _ = logs::rotate_all();
-        let spec = match self.load(delivered) {
+        let spec = match self.load(trigger) {
             Ok(Some(spec)) => spec,
             Ok(None) => return Instant::now() + PERIOD,
             Err(error) => {
@@ -97,14 +104,14 @@ impl Agent {
         let files_written = self.board.post(gates::FILES, files::converge(&spec));
         // Restarting a component onto half-written files would break one that works.
         if files_written || self.supervisors.is_empty() {
-            self.supervise(&spec, delivered);
+            self.supervise(&spec, trigger);
         }
         let network = network::converge(&spec.network, &mut self.packet_rules).await;
         let network_set = self.board.post(gates::NETWORK, network);
         Instant::now() + if files_written && network_set { PERIOD } else { RETRY }
     }
 
-    fn load(&mut self, delivered: bool) -> Result<Option<Arc<NodeSpec>>, Error> {
+    fn load(&mut self, trigger: Trigger) -> Result<Option<Arc<NodeSpec>>, Error> {
         // Without a stored spec the node goes on as it was, and `health` reports the file.
         let Some(spec) = stored::spec()?.map(Arc::new) else {
             return Ok(self.specs.as_ref().map(|specs| specs.borrow().clone()));
@@ -112,7 +119,7 @@ impl Agent {
         let digest = Some(spec.digest());
         match &self.specs {
             None => self.specs = Some(self.start_duties(&spec)),
-            Some(specs) if delivered || digest != self.spec_digest => {
+            Some(specs) if trigger == Trigger::Delivery || digest != self.spec_digest => {
                 let old = specs.send_replace(spec.clone());
                 files::remove_outdated(&old, &spec)?;
             }
@@ -138,12 +145,12 @@ impl Agent {
         sender
     }
 
-    fn supervise(&mut self, spec: &NodeSpec, delivered: bool) {
+    fn supervise(&mut self, spec: &NodeSpec, trigger: Trigger) {
         // Dropping a supervisor stops its component.
         self.supervisors.retain(|name, _| spec.components.iter().any(|kept| kept.name == *name));
         for component in &spec.components {
             match self.supervisors.get_mut(&component.name) {
-                Some(supervisor) => supervisor.update(component, delivered),
+                Some(supervisor) => supervisor.update(component, trigger),
                 None => {
                     let supervisor = Supervisor::start(component, &self.board);
                     self.supervisors.insert(component.name.clone(), supervisor);

@@ -19,7 +19,7 @@ const RESEND: Duration = Duration::from_millis(500);
 pub(crate) async fn try_all(destinations: &[Destination]) -> Result<Vec<Reach>, Error> {
     let overlay = stored::spec()?.and_then(|spec| spec.network.overlay);
     let tries = destinations.iter().map(async |destination| match destination {
-        Destination::Port(address) => connect(*address, false).await,
+        Destination::Port(address) => connect(*address, Goal::Port).await,
         Destination::Datagram { to, bytes } => match timeout(LIMIT, echo(*to, *bytes)).await {
             Ok(Ok(())) => Reach::Open,
             Ok(Err(error)) => Reach::Blocked(error.to_string()),
@@ -28,7 +28,7 @@ pub(crate) async fn try_all(destinations: &[Destination]) -> Result<Vec<Reach>, 
         Destination::Tunnel(node) => {
             match overlay.iter().flat_map(|it| &it.peers).find(|it| it.address == *node) {
                 Some(peer) => {
-                    connect((peer.pod_subnet.network(), ports::KUBELET).into(), true).await
+                    connect((peer.pod_subnet.network(), ports::KUBELET).into(), Goal::Host).await
                 }
                 None => Reach::Untried,
             }
@@ -37,12 +37,21 @@ pub(crate) async fn try_all(destinations: &[Destination]) -> Result<Vec<Reach>, 
     Ok(join_all(tries).await)
 }
 
-async fn connect(address: SocketAddr, may_refuse: bool) -> Reach {
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Port,
+    /// A refused connection also shows that the host was reached.
+    Host,
+}
+
+async fn connect(address: SocketAddr, goal: Goal) -> Reach {
     match timeout(LIMIT, TcpStream::connect(address)).await {
         Ok(Ok(_)) => Reach::Open,
         // Only what has taken the connection can reset it.
         Ok(Err(error)) if error.kind() == ErrorKind::ConnectionReset => Reach::Open,
-        Ok(Err(error)) if may_refuse && error.kind() == ErrorKind::ConnectionRefused => Reach::Open,
+        Ok(Err(error)) if goal == Goal::Host && error.kind() == ErrorKind::ConnectionRefused => {
+            Reach::Open
+        }
         Ok(Err(error)) => Reach::Blocked(error.to_string()),
         Err(_) => Reach::Blocked("no answer".to_owned()),
     }

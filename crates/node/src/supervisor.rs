@@ -6,6 +6,7 @@ use slipway_plan::{ComponentSpec, Health, fingerprint};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use crate::agent::Trigger;
 use crate::board::Board;
 use crate::probe::{Answer, Prober, pause_while_unready};
 use crate::process::Process;
@@ -49,15 +50,15 @@ impl Supervisor {
         Self { wanted, board: board.clone() }
     }
 
-    /// With `wake`, a component that is backing off is tried at once.
-    pub(crate) fn update(&mut self, spec: &ComponentSpec, wake: bool) {
+    /// After a delivery, a component that is backing off is tried at once.
+    pub(crate) fn update(&mut self, spec: &ComponentSpec, trigger: Trigger) {
         let wanted = Wanted::new(spec);
         let changed = wanted.fingerprint != self.wanted.borrow().fingerprint;
         if changed {
-            // Said here, so that no report shows the old process as ready under the new spec.
+            // The state is set here, so that no report shows the old process as ready under the new spec.
             self.board.set(&spec.name, Health::Waiting, Some("its settings changed".to_owned()));
         }
-        if changed || wake {
+        if changed || trigger == Trigger::Delivery {
             self.wanted.send_replace(wanted);
         }
     }

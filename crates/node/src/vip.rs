@@ -28,7 +28,7 @@ struct Candidate {
     client: Option<Client>,
     /// The Lease's version, and since when this clock has seen it.
     seen: (Value, Instant),
-    /// Renewals in a row.
+    /// This counts the renewals in a row.
     held_for: u32,
 }
 
@@ -70,8 +70,7 @@ impl Candidate {
             logs::note("holds the API's address");
         }
         for address in &spec.virtual_addresses {
-            // A first announcement may be lost.
-            hold(*address, spec.api_servers.first().map(|it| it.ip()), self.held_for <= 3).await?;
+            hold(*address, spec.api_servers.first().map(|it| it.ip()), self.held_for).await?;
         }
         Ok(())
     }
@@ -98,8 +97,8 @@ impl Candidate {
     }
 }
 
-/// On the link of its network, or else on that of the node's own address.
-async fn hold(address: IpAddr, own: Option<IpAddr>, announce: bool) -> Result<(), Error> {
+/// Adds the address to the link of its network, or else to that of the node's own address.
+async fn hold(address: IpAddr, own: Option<IpAddr>, held_for: u32) -> Result<(), Error> {
     let (all, netlink) = (addresses::list().await?, network::connect()?);
     let beside = all
         .iter()
@@ -115,12 +114,13 @@ async fn hold(address: IpAddr, own: Option<IpAddr>, announce: bool) -> Result<()
     }
     let mut request =
         netlink.address().add(index, address, if address.is_ipv6() { 128 } else { 32 }).replace();
-    // Never preferred, so that the node's own traffic does not come from it.
+    // The address is never preferred, so that the node's own traffic does not come from it.
     let mut life = CacheInfo::default();
     life.ifa_valid = ADDRESS_SECONDS;
     request.message_mut().attributes.push(AddressAttribute::CacheInfo(life));
     request.execute().await.map_err(Error::netlink("add the API's address"))?;
-    if announce && address.is_ipv4() {
+    // The address is announced three times, since an announcement may be lost.
+    if held_for <= 3 && address.is_ipv4() {
         let (name, address) = (name.clone(), address.to_string());
         tokio::spawn(async move {
             let args = ["arping", "-U", "-c", "1", "-I", &name, "-s", &address, &address];

@@ -105,17 +105,17 @@ impl InstallerDir {
             console: None,
             deadline: run.patience.filter(|_| !makes_infrastructure).map(|it| Instant::now() + it),
         };
-        let mark = |is_making| {
+        let set_making = |is_making| {
             self.update(|record| {
                 record.is_making = if makes_infrastructure { is_making } else { record.is_making };
                 Ok(())
             })
         };
-        mark(true)?;
+        set_making(true)?;
         HANDLES_SIGNALS.store(true, Ordering::Relaxed);
         let ended = watch.follow().await.map_err(Error::io("run", run.installer));
         HANDLES_SIGNALS.store(false, Ordering::Relaxed);
-        self.sync().and_then(|()| mark(false)).and(ended)
+        self.sync().and_then(|()| set_making(false)).and(ended)
     }
 }
 

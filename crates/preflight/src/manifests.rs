@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use slipway_config::{Intent, Site};
 use slipway_finding::{Finding, Status};
-use slipway_workloads::{Check, Node, Survey, check};
+use slipway_workloads::{Check, Node, Role, Survey, check};
 
 use crate::Pullers;
 
@@ -18,12 +18,12 @@ pub fn planned_nodes(intent: &Intent, default_architecture: &str) -> Vec<Node> {
     let pools = || intent.pools.iter().filter(|pool| pool.replicas > 0 && pool.name != "arbiter");
     let has_workers = pools().any(|pool| pool.name != "master");
     let node = |pool: &slipway_config::MachinePool| {
-        let is_master = pool.name == "master";
-        Node::planned(
-            pool.architecture.as_deref().unwrap_or(default_architecture),
-            is_master,
-            !is_master || !has_workers,
-        )
+        let role = match pool.name.as_str() {
+            "master" if has_workers => Role::Master,
+            "master" => Role::SchedulableMaster,
+            _ => Role::Worker,
+        };
+        Node::planned(pool.architecture.as_deref().unwrap_or(default_architecture), role)
     };
     pools().map(node).collect()
 }

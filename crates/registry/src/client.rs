@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use slipway_net::Route;
 
 use crate::reference::below;
-use crate::remote::{Registry, Remote, Transport};
+use crate::remote::{Registry, Remote, Rights, Transport};
 use crate::{Credentials, Error, Found, Layout, Location, PullError, Reference, Repository};
 
 /// Who pulls, and by which way.
@@ -71,13 +71,13 @@ impl Client {
         for mirror in &mirrors {
             match self.repository(mirror).find(reference.version()).await {
                 Ok(found) => return Ok(found),
-                Err(error) => failure = Some(after(failure, error, false)),
+                Err(error) => failure = Some(error.at_mirror().after(failure)),
             }
         }
         match failure {
             Some(failure) if !may_ask_source => Err(failure),
             _ => (self.repository(reference).find(reference.version()).await)
-                .map_err(|error| after(failure, error, true)),
+                .map_err(|error| error.after(failure)),
         }
     }
 
@@ -93,13 +93,13 @@ impl Client {
 
     /// That very repository, whatever mirrors it has.
     pub fn repository(&self, reference: &Reference) -> Repository {
-        Repository::remote(self.remote(reference, false))
+        Repository::remote(self.remote(reference, Rights::Pull))
     }
 
     /// A repository to write to. A folder is made if need be.
     pub fn destination(&self, location: &Location) -> Result<Repository, Error> {
         Ok(match location {
-            Location::Remote(reference) => Repository::remote(self.remote(reference, true)),
+            Location::Remote(reference) => Repository::remote(self.remote(reference, Rights::Push)),
             Location::Folder { path, .. } => Repository::folder(Layout::create(path)?.root()),
         })
     }
@@ -110,8 +110,8 @@ impl Client {
         self.registry(host).log_in(scope).await.map_err(|cause| PullError::new(host, cause))
     }
 
-    fn remote(&self, reference: &Reference, writes: bool) -> Remote {
-        Remote::new(self.registry(reference.registry()), reference.repository(), writes)
+    fn remote(&self, reference: &Reference, rights: Rights) -> Remote {
+        Remote::new(self.registry(reference.registry()), reference.repository(), rights)
     }
 
     fn registry(&self, host: &str) -> Arc<Registry> {
@@ -140,14 +140,6 @@ impl Client {
         }
         let may_ask_source = places.is_empty() || entries().all(|it| !it.never_contact_source);
         (places, may_ask_source)
-    }
-}
-
-fn after(earlier: Option<PullError>, error: PullError, is_source: bool) -> PullError {
-    match earlier {
-        Some(earlier) => earlier.then(error, is_source),
-        None if is_source => error,
-        None => error.at_mirror(),
     }
 }
 

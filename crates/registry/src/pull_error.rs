@@ -156,10 +156,11 @@ impl PullError {
         Self { mirrors: Vec::new(), last, ends_at_source: true }
     }
 
-    /// Adds the next place's failure.
-    pub(crate) fn then(mut self, next: Self, is_source: bool) -> Self {
-        self.mirrors.push(self.last);
-        Self { mirrors: self.mirrors, last: next.last, ends_at_source: is_source }
+    /// Puts the failures of the places that were asked earlier before this one.
+    pub(crate) fn after(self, earlier: Option<Self>) -> Self {
+        let Some(Self { mut mirrors, last, .. }) = earlier else { return self };
+        mirrors.push(last);
+        Self { mirrors, ..self }
     }
 
     /// A mirror that could not be asked may well have the image. A source that is out of reach

@@ -17,8 +17,8 @@ use crate::Error;
 use crate::control::Controller;
 use crate::manifests::DIRECTORIES;
 use crate::objects::{
-    CLASSES, Class, Meta, NODE_KEY, NODES, Node, OWNER_KEY, PROVISIONED_BY, Pv, Subject, VOLUMES,
-    label_value,
+    CLASSES, Class, EventType, Meta, NODE_KEY, NODES, Node, OWNER_KEY, PROVISIONED_BY, Pv, Subject,
+    VOLUMES, label_value,
 };
 
 const PROVISIONER: &str = "storage.slipway/directory";
@@ -101,7 +101,9 @@ impl Directories {
                     meta: metadata,
                 };
                 let why = "this class makes empty folders, so it serves no volumeMode: Block, dataSource or selector";
-                claim.tell(&self.client, &self.node, true, "ProvisioningFailed", why).await;
+                claim
+                    .tell(&self.client, &self.node, EventType::Warning, "ProvisioningFailed", why)
+                    .await;
             }
             return Ok(());
         }

@@ -47,14 +47,27 @@ impl Meta {
         self.annotations.get(key).map_or("", String::as_str)
     }
 
-    /// The patch that adds or removes a finalizer, if one is needed.
-    pub(crate) fn finalizer_patch(&self, name: &str, wanted: bool) -> Option<Value> {
+    /// Returns the patch that adds or removes a finalizer, if one is needed.
+    pub(crate) fn finalizer_patch(&self, name: &str, wanted: Presence) -> Option<Value> {
         let others = self.finalizers.iter().map(String::as_str).filter(|it| *it != name);
-        let finalizers: Vec<_> = others.chain(wanted.then_some(name)).collect();
+        let finalizers: Vec<_> =
+            others.chain((wanted == Presence::Present).then_some(name)).collect();
         (finalizers.len() != self.finalizers.len()).then(
             || json!({"metadata": {"resourceVersion": self.resource_version, "finalizers": finalizers}}),
         )
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Presence {
+    Present,
+    Absent,
+}
+
+#[derive(Clone, Copy, serde::Serialize)]
+pub(crate) enum EventType {
+    Normal,
+    Warning,
 }
 
 pub(crate) fn label_value(name: &str) -> String {
@@ -202,7 +215,9 @@ impl Pv {
 
     /// Lets a deletion finish.
     pub(crate) async fn let_go(&self, client: &Client) -> Result<(), Error> {
-        let Some(patch) = self.metadata.finalizer_patch(FINALIZER, false) else { return Ok(()) };
+        let Some(patch) = self.metadata.finalizer_patch(FINALIZER, Presence::Absent) else {
+            return Ok(());
+        };
         Ok(client.collection(VOLUMES).merge(&self.metadata.name, &patch).await?)
     }
 }
@@ -220,7 +235,7 @@ impl Subject<'_> {
         &self,
         client: &Client,
         node: &str,
-        warns: bool,
+        kind: EventType,
         reason: &str,
         text: &str,
     ) {
@@ -230,7 +245,7 @@ impl Subject<'_> {
             "metadata": {"generateName": format!("{name:.50}-")},
             "involvedObject":
                 {"apiVersion": self.api_version, "kind": self.kind, "namespace": namespace, "name": name, "uid": uid},
-            "type": if warns { "Warning" } else { "Normal" },
+            "type": kind,
             "reason": reason,
             "message": format!("{node}: {text}"),
             "source": {"component": "disk-maker", "host": node},

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::api::{Condition, Kind, Status};
 use crate::control::{Controller, now};
-use crate::objects::{CLASSES, Class, NODE_KEY, NODES, Node, OWNER_KEY, Pv, VOLUMES};
+use crate::objects::{CLASSES, Class, NODE_KEY, NODES, Node, OWNER_KEY, Presence, Pv, VOLUMES};
 use crate::owner::{FINALIZER, Owner};
 use crate::{Error, report};
 
@@ -55,12 +55,13 @@ impl Operator {
     async fn keep_classes(&self, owners: &[Owner], volumes: &[Pv]) -> Result<(), Error> {
         let api = self.0.collection(CLASSES);
         let classes: Vec<Class> = api.list(if owners.is_empty() { OWN_CLASS } else { "" }).await?;
-        let named = |only_active: bool| -> BTreeSet<&String> {
-            let owners = owners.iter().filter(|it| it.is_active() || !only_active);
+        let named = |counts: fn(&Owner) -> bool| -> BTreeSet<&String> {
+            let owners = owners.iter().filter(|it| counts(it));
             owners.flat_map(|it| &it.wishes).map(|it| &it.offer.storage_class_name).collect()
         };
-        for name in
-            named(true).into_iter().filter(|it| classes.iter().all(|c| c.metadata.name != **it))
+        for name in named(Owner::is_active)
+            .into_iter()
+            .filter(|it| classes.iter().all(|c| c.metadata.name != **it))
         {
             api.create(&json!({
                 "metadata": {"name": name, "labels": {OWN_CLASS: "true"}},
@@ -70,7 +71,7 @@ impl Operator {
             }))
             .await?;
         }
-        let mut used = named(false);
+        let mut used = named(|_| true);
         used.extend(volumes.iter().map(|it| &it.spec.storage_class_name));
         for Class { metadata: class, .. } in &classes {
             if class.labels.contains_key(OWN_CLASS) && !used.contains(&class.name) {
@@ -84,8 +85,9 @@ impl Operator {
         let (meta, api) =
             (&owner.meta, self.0.collection(owner.kind.path(Some(&owner.meta.namespace))));
         let is_done = meta.is_deleting() && volumes.is_empty();
+        let wanted = if is_done { Presence::Absent } else { Presence::Present };
         if let Some(patch) =
-            meta.finalizer_patch(FINALIZER, !is_done).filter(|_| is_done || !meta.is_deleting())
+            meta.finalizer_patch(FINALIZER, wanted).filter(|_| is_done || !meta.is_deleting())
         {
             return Ok(api.merge(&meta.name, &patch).await?);
         }

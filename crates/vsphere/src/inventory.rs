@@ -10,6 +10,13 @@ use crate::{Error, Session};
 const MAX_PAGES: usize = 200;
 const MAX_FOLDERS: usize = 2000;
 
+/// What a query does about an object that has gone.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    Fail,
+    Skip,
+}
+
 /// A managed object's reference.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Object {
@@ -101,7 +108,7 @@ impl Session {
         object: &Object,
         names: &[&str],
     ) -> Result<BTreeMap<String, Element>, Error> {
-        let found = self.retrieve(std::slice::from_ref(object), names, false).await?;
+        let found = self.retrieve(std::slice::from_ref(object), names, Missing::Fail).await?;
         if let Some(refusal) = found.iter().flat_map(|it| it.all("missingSet/fault")).next() {
             return Err(failure("RetrievePropertiesEx", refusal));
         }
@@ -119,14 +126,14 @@ impl Session {
         let pair = |it: &Element| {
             Some((Object::read(it.all("obj").first()?), (*it.all("propSet/val").first()?).clone()))
         };
-        Ok(self.retrieve(objects, &[name], true).await?.iter().filter_map(pair).collect())
+        Ok(self.retrieve(objects, &[name], Missing::Skip).await?.iter().filter_map(pair).collect())
     }
 
     async fn retrieve(
         &self,
         objects: &[Object],
         names: &[&str],
-        may_be_gone: bool,
+        missing: Missing,
     ) -> Result<Vec<Element>, Error> {
         if objects.is_empty() {
             return Ok(Vec::new());
@@ -137,6 +144,7 @@ impl Session {
             kinds.iter().map(|kind| format!("<propSet><type>{kind}</type>{paths}</propSet>"));
         let from =
             objects.iter().map(|object| format!("<objectSet>{}</objectSet>", object.to_xml("obj")));
+        let may_be_gone = missing == Missing::Skip;
         let arguments = format!(
             "<specSet>{}<reportMissingObjectsInResults>{may_be_gone}</reportMissingObjectsInResults></specSet><options/>",
             wanted.chain(from).collect::<String>()

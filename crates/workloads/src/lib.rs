@@ -17,5 +17,5 @@ mod verdicts;
 
 pub use check::{Cell, Check, Matrix, Row, check};
 pub use live::LIVE_KINDS;
-pub use placement::Node;
+pub use placement::{Node, Role};
 pub use survey::Survey;

@@ -19,6 +19,14 @@ pub struct Node {
     taints: Vec<Value>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    Master,
+    /// Masters run workloads only where there is no worker.
+    SchedulableMaster,
+    Worker,
+}
+
 impl Node {
     /// Any Linux node of this architecture.
     pub fn of(architecture: &str) -> Self {
@@ -29,12 +37,13 @@ impl Node {
         Self { architecture: architecture.to_owned(), name: None, labels, taints: Vec::new() }
     }
 
-    /// A node that is yet to be installed. Masters run workloads only where there is no worker.
-    pub fn planned(architecture: &str, is_master: bool, runs_workloads: bool) -> Self {
+    /// Describes a node that is yet to be installed.
+    pub fn planned(architecture: &str, role: Role) -> Self {
+        let (is_master, runs_workloads) = (role != Role::Worker, role != Role::Master);
         let mut node = Self::of(architecture);
-        let role = |key: &str, has: bool| (key.to_owned(), has.then(String::new));
-        node.labels.extend(MASTER_ROLES.map(|key| role(key, is_master)));
-        node.labels.extend([role(WORKER_ROLE, runs_workloads)]);
+        let label = |key: &str, has: bool| (key.to_owned(), has.then(String::new));
+        node.labels.extend(MASTER_ROLES.map(|key| label(key, is_master)));
+        node.labels.extend([label(WORKER_ROLE, runs_workloads)]);
         if !runs_workloads {
             node.taints =
                 MASTER_ROLES.map(|key| json!({"key": key, "effect": "NoSchedule"})).into();
@@ -151,8 +160,8 @@ mod tests {
     fn selectors_affinity_and_taints_narrow_the_nodes() {
         let existing = json!({"metadata": {"name": "z", "labels": {"kubernetes.io/arch": "s390x", "cores": "8"}}});
         let nodes = [
-            Node::planned("amd64", true, false),
-            Node::planned("arm64", false, true),
+            Node::planned("amd64", Role::Master),
+            Node::planned("arm64", Role::Worker),
             Node::read(&existing).unwrap(),
         ];
         let on = |key: &str, operator: &str, value: &str| json!({"key": key, "operator": operator, "values": [value]});

@@ -16,12 +16,16 @@ pub(super) fn read(root: &Cursor<'_>, hosts: &[Host], report: &mut Report) -> (P
     if hosts.is_empty() {
         return (control_plane(&masters, report), compute(&workers, report));
     }
-    let mut pool = |at: &Cursor<'_>, is_master: bool| {
-        let listed = hosts.iter().filter(|host| host.is_master == is_master).count();
+    let listed_masters = hosts.iter().filter(|host| host.is_master).count();
+    let mut pool = |at: &Cursor<'_>, listed: usize| {
         let replicas = hosts::count(at, listed, report);
         Pool { replicas, architecture: architecture(&at.get("architecture"), report) }
     };
-    (pool(&masters, true), pool(workers.items().first().unwrap_or(&workers), false))
+    let listed_workers = hosts.len() - listed_masters;
+    (
+        pool(&masters, listed_masters),
+        pool(workers.items().first().unwrap_or(&workers), listed_workers),
+    )
 }
 
 fn control_plane(at: &Cursor<'_>, report: &mut Report) -> Pool {

@@ -34,18 +34,23 @@ pub fn explain(path: &str) -> Result<Explanation, Finding> {
         openshift_only |= field.openshift_only;
         found.push(field.name);
     }
-    let describe = |field: String, shape, about: &str, own: bool| Explanation {
+    let describe = |field: String, shape, about: &str, openshift_only| Explanation {
         field,
         holds: holds(shape),
         about: about.to_owned(),
-        openshift_only: openshift_only || own,
+        openshift_only,
         fields: Vec::new(),
     };
     let child = |field: &Field| {
-        describe(field.name.to_owned(), field.shape, field.about, field.openshift_only)
+        describe(
+            field.name.to_owned(),
+            field.shape,
+            field.about,
+            openshift_only || field.openshift_only,
+        )
     };
     let fields = fields_of(shape).iter().map(child).collect();
-    Ok(Explanation { fields, ..describe(found.join("."), shape, &about, false) })
+    Ok(Explanation { fields, ..describe(found.join("."), shape, &about, openshift_only) })
 }
 
 fn fields_of(shape: Shape) -> &'static [Field] {

@@ -48,7 +48,7 @@ pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
                 continue;
             }
             unmount_new(&root, &before)?;
-            remove_new(&root, &before, &mounts_below(&root), true)?;
+            remove_new(&root, &before, &mounts_below(&root))?;
         }
         if !before.paths.contains(Path::new(NAMESPACES)) {
             let _ = fs::remove_dir(NAMESPACES);
@@ -186,13 +186,8 @@ fn unmount_new(root: &Path, before: &Before) -> Result<(), Error> {
 }
 
 /// A root may be a disk that was mounted for the cluster. Any other mount is somebody else's.
-fn remove_new(
-    path: &Path,
-    before: &Before,
-    mounts: &[PathBuf],
-    is_root: bool,
-) -> Result<(), Error> {
-    if is_strangers(path) || !is_root && mounts.iter().any(|it| it == path) {
+fn remove_new(path: &Path, before: &Before, mounts: &[PathBuf]) -> Result<(), Error> {
+    if is_strangers(path) {
         return Ok(());
     }
     if !before.paths.contains(path)
@@ -206,5 +201,7 @@ fn remove_new(
         .into_iter()
         .flatten()
         .flatten()
-        .try_for_each(|it| remove_new(&it.path(), before, mounts, false))
+        .map(|it| it.path())
+        .filter(|it| !mounts.contains(it))
+        .try_for_each(|it| remove_new(&it, before, mounts))
 }

@@ -13,8 +13,8 @@ use reqwest::header::{ACCEPT, CONTENT_RANGE, CONTENT_TYPE, HeaderName, LINK, RAN
 use reqwest::{Method, Response, StatusCode, Url};
 use serde::Deserialize;
 
-pub(crate) use self::registry::Registry;
 use self::registry::Scope;
+pub(crate) use self::registry::{Registry, Rights};
 use self::transport::{Answer, Call};
 pub(crate) use self::transport::{SILENCE, Transport};
 use crate::oci::{self, Descriptor};
@@ -29,8 +29,8 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) fn new(registry: Arc<Registry>, repository: &str, writes: bool) -> Self {
-        Self { registry, scope: Scope { repository: repository.to_owned(), writes } }
+    pub(crate) fn new(registry: Arc<Registry>, repository: &str, rights: Rights) -> Self {
+        Self { registry, scope: Scope { repository: repository.to_owned(), rights } }
     }
 
     pub(crate) fn name(&self) -> String {

@@ -20,7 +20,13 @@ use crate::reference::DOCKER_HUB;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Scope {
     pub(super) repository: String,
-    pub(super) writes: bool,
+    pub(super) rights: Rights,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Rights {
+    Pull,
+    Push,
 }
 
 pub(crate) struct Registry {
@@ -155,7 +161,7 @@ impl Registry {
         else {
             return session.setback.unless_standing(async { Ok(Grant::default()) }).await;
         };
-        let actions = if scope.writes { "pull,push" } else { "pull" };
+        let actions = if scope.rights == Rights::Push { "pull,push" } else { "pull" };
         let wanted = format!("repository:{}:{actions}", scope.repository);
         let name = format!("{}/{}", self.host, scope.repository);
         let scopes = [wanted.as_str()];

@@ -184,18 +184,20 @@ impl Volume {
         }
     }
 
-    pub(super) fn set_link(&self, wanted: bool) -> Result<(), Error> {
-        let link = self.link();
-        match (&self.traits, wanted) {
-            (Some(_), true) => point(&link, &self.recognised()),
-            (None, true) => point(&link, &Path::new("/dev/disk/by-id").join(&self.id)),
-            (_, false) if link.is_symlink() => {
-                remove_if_present(&link)?;
-                link.parent().into_iter().for_each(|class| drop(std::fs::remove_dir(class)));
-                Ok(())
-            }
-            (_, false) => Ok(()),
+    pub(super) fn make_link(&self) -> Result<(), Error> {
+        match &self.traits {
+            Some(_) => point(&self.link(), &self.recognised()),
+            None => point(&self.link(), &Path::new("/dev/disk/by-id").join(&self.id)),
         }
+    }
+
+    pub(super) fn remove_link(&self) -> Result<(), Error> {
+        let link = self.link();
+        if link.is_symlink() {
+            remove_if_present(&link)?;
+            link.parent().into_iter().for_each(|class| drop(std::fs::remove_dir(class)));
+        }
+        Ok(())
     }
 }
 

@@ -18,7 +18,7 @@ use self::jobs::{Jobs, Progress};
 use self::ledger::Ledger;
 use crate::control::Controller;
 use crate::disk::Device;
-use crate::objects::{NODE_KEY, NODES, Node, OWNER_KEY, Pv, VOLUMES, label_value};
+use crate::objects::{EventType, NODE_KEY, NODES, Node, OWNER_KEY, Pv, VOLUMES, label_value};
 use crate::owner::Owner;
 use crate::{Error, report};
 
@@ -158,13 +158,13 @@ impl Maker {
         for owner in owners {
             let own = || notes.iter().filter(|it| it.owner == owner.meta.uid);
             for note in own().filter(|it| !self.notes.contains(it)) {
-                let reason = match note.about {
-                    About::Refusal | About::Misfit => "DevicePassedOver",
-                    About::Wiping => "WipingDevice",
-                    About::Offer => "VolumeOffered",
+                let (kind, reason) = match note.about {
+                    About::Refusal => (EventType::Warning, "DevicePassedOver"),
+                    About::Misfit => (EventType::Normal, "DevicePassedOver"),
+                    About::Wiping => (EventType::Normal, "WipingDevice"),
+                    About::Offer => (EventType::Normal, "VolumeOffered"),
                 };
-                let warns = note.about == About::Refusal;
-                owner.subject().tell(&self.client, &self.node, warns, reason, &note.text).await;
+                owner.subject().tell(&self.client, &self.node, kind, reason, &note.text).await;
             }
             let passed_over = own().filter(|it| it.about <= About::Misfit).take(REPORTED);
             let passed_over: Vec<_> = passed_over.map(|it| it.text.clone()).collect();

@@ -97,7 +97,7 @@ impl<'a> Round<'a> {
     fn enter(&mut self, volume: Volume, stage: Stage) -> Result<(), Error> {
         let is_offered = matches!(stage, Stage::Offered { .. });
         if !is_offered {
-            volume.set_link(false)?;
+            volume.remove_link()?;
         }
         if stage != Stage::Clean {
             self.maker.seen_empty.remove(&volume.name);
@@ -108,7 +108,7 @@ impl<'a> Round<'a> {
         }
         let volume = Volume { stage, zeros: volume.zeros.filter(|_| is_offered), ..volume };
         self.maker.ledger.set(&volume.name, Some(volume.clone()))?;
-        volume.set_link(is_offered && !volume.is_unread())
+        if is_offered && !volume.is_unread() { volume.make_link() } else { volume.remove_link() }
     }
 
     fn forget(&mut self, volume: &Volume) -> Result<(), Error> {

@@ -16,11 +16,18 @@ pub(super) struct Vips<'a> {
     pub(super) addresses: Vec<(Cursor<'a>, IpAddr)>,
 }
 
+/// What an address outside the machine networks does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OffNetwork {
+    Fails,
+    Warns,
+}
+
 /// Checks the addresses that are there; whether they must be is up to the platform.
 pub(super) fn check<'a>(
     platform: &Cursor<'a>,
     cluster: &Cluster<'_>,
-    must_be_on_machine_network: bool,
+    off_network: OffNetwork,
     out: &mut Verdicts<'_>,
 ) -> [Vips<'a>; 2] {
     let both = ["apiVIP", "ingressVIP"].map(|name| read(platform, name, cluster, out));
@@ -40,7 +47,7 @@ pub(super) fn check<'a>(
     }
     for vips in &both {
         let mut out = out.under(&vips.field);
-        check_network(vips, cluster, &mut out.failing_if(must_be_on_machine_network));
+        check_network(vips, cluster, &mut out.failing_if(off_network == OffNetwork::Fails));
     }
     both
 }
@@ -78,8 +85,8 @@ fn has_user_managed_balancer(at: &Cursor<'_>, out: &mut Verdicts<'_>) -> bool {
 }
 
 fn check_families(vips: &Vips<'_>, cluster: &Cluster<'_>, out: &mut Verdicts<'_>) {
-    let has_services = |ipv4: bool| {
-        cluster.context.service_networks.iter().any(|net| net.addr().is_ipv4() == ipv4)
+    let has_services = |family: fn(&IpAddr) -> bool| {
+        cluster.context.service_networks.iter().any(|net| family(&net.addr()))
     };
     let primary = cluster.context.machine_networks.first();
     match &vips.addresses[..] {
@@ -89,8 +96,8 @@ fn check_families(vips: &Vips<'_>, cluster: &Cluster<'_>, out: &mut Verdicts<'_>
         }
         [(at, only)]
             if vips.field.items().len() < 2
-                && has_services(true)
-                && has_services(false)
+                && has_services(IpAddr::is_ipv4)
+                && has_services(IpAddr::is_ipv6)
                 && primary.is_some_and(|net| net.addr().is_ipv4() != only.is_ipv4()) =>
         {
             let fix = "Add an address of that family, or reorder networking.machineNetwork.";

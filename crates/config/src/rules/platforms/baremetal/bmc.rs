@@ -11,26 +11,22 @@ pub(super) struct Driver {
     pub(super) secure_boot: bool,
 }
 
-const fn driver(scheme: &'static str, secure_boot: bool) -> Driver {
-    Driver { scheme, secure_boot }
-}
-
 const DRIVERS: &[Driver] = &[
-    driver("ibmc", false),
-    driver("idrac", false),
-    driver("idrac-redfish", true),
-    driver("idrac-virtualmedia", true),
-    driver("ilo4", true),
-    driver("ilo4-virtualmedia", true),
-    driver("ilo5", true),
-    driver("ilo5-redfish", true),
-    driver("ilo5-virtualmedia", true),
-    driver("ipmi", false),
-    driver("irmc", true),
-    driver("libvirt", false),
-    driver("redfish", true),
-    driver("redfish-uefihttp", true),
-    driver("redfish-virtualmedia", true),
+    Driver { scheme: "ibmc", secure_boot: false },
+    Driver { scheme: "idrac", secure_boot: false },
+    Driver { scheme: "idrac-redfish", secure_boot: true },
+    Driver { scheme: "idrac-virtualmedia", secure_boot: true },
+    Driver { scheme: "ilo4", secure_boot: true },
+    Driver { scheme: "ilo4-virtualmedia", secure_boot: true },
+    Driver { scheme: "ilo5", secure_boot: true },
+    Driver { scheme: "ilo5-redfish", secure_boot: true },
+    Driver { scheme: "ilo5-virtualmedia", secure_boot: true },
+    Driver { scheme: "ipmi", secure_boot: false },
+    Driver { scheme: "irmc", secure_boot: true },
+    Driver { scheme: "libvirt", secure_boot: false },
+    Driver { scheme: "redfish", secure_boot: true },
+    Driver { scheme: "redfish-uefihttp", secure_boot: true },
+    Driver { scheme: "redfish-virtualmedia", secure_boot: true },
 ];
 
 impl Driver {

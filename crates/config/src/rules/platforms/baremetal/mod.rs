@@ -9,7 +9,7 @@ use super::{Cluster, Verdicts, vips};
 use crate::cursor::Cursor;
 
 pub(super) fn check(at: &Cursor<'_>, cluster: &Cluster<'_>, out: &mut Verdicts<'_>) {
-    let both = vips::check(at, cluster, true, out);
+    let both = vips::check(at, cluster, vips::OffNetwork::Fails, out);
     for (vips, name) in both.iter().zip(["api", "test.apps"]) {
         if !vips.is_given {
             let summary = format!(

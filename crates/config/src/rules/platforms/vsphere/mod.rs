@@ -15,7 +15,7 @@ use crate::schema::platforms::values;
 const FIRST_MINOR_THAT_CONVERTS: u32 = 13;
 
 pub(super) fn check(at: &Cursor<'_>, cluster: &Cluster<'_>, out: &mut Verdicts<'_>) {
-    let both = vips::check(at, cluster, false, out);
+    let both = vips::check(at, cluster, vips::OffNetwork::Warns, out);
     // With neither, the user provides the machines and the load balancer.
     for (lacking, other) in [(&both[0], &both[1]), (&both[1], &both[0])] {
         if cluster.context.is_openshift && other.is_given && !lacking.is_given {
