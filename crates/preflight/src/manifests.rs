@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use slipway_config::{Intent, Site};
-use slipway_finding::{Finding, Status};
+use slipway_finding::{Finding, Id, Status};
 use slipway_workloads::{Check, Node, Role, Survey, check};
 
 use crate::Pullers;
@@ -53,7 +53,7 @@ pub(crate) async fn check_manifests(
     .await;
     // An image may yet be pushed, or be loaded onto the nodes. Its architecture will not change.
     let soften = |finding: Finding| match finding.status {
-        Status::Fail if finding.id != "image.arch-mismatch" => {
+        Status::Fail if !finding.is(Id::ImageArchMismatch) => {
             Finding { status: Status::Warn, ..finding }
         }
         _ => finding,

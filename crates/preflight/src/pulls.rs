@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use reqwest::Url;
 use slipway_config::{Intent, RegistryLogin};
-use slipway_finding::{Events, Finding, Status};
+use slipway_finding::{Events, Finding, Id, Status};
 use slipway_net::{NoProxy, Obstacle, Proxies, Roots, Route, Trust};
 use slipway_registry::{Access, Cause, Client, Credentials, Found, LayerCache, Mirror, PullError};
 
@@ -159,8 +159,9 @@ impl Pullers {
 
     /// A proxy that only this machine's environment names says nothing about the nodes.
     pub(crate) fn own_up(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
-        for finding in
-            findings.iter_mut().filter(|it| !self.has_configs_proxy && it.id.starts_with("proxy."))
+        let of_proxy = [Id::ProxyUnauthorized, Id::ProxyUnreachable, Id::ProxyUntrusted];
+        let blames_proxy = |finding: &Finding| of_proxy.iter().any(|id| finding.is(*id));
+        for finding in findings.iter_mut().filter(|it| !self.has_configs_proxy && blames_proxy(it))
         {
             (finding.status, finding.field) = (Status::Unknown, None);
             finding.fix = Some(

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use slipway_finding::{Finding, Status, printable};
+use slipway_finding::{Finding, Id, Status, printable};
 use slipway_net::{Obstacle, Unreached};
 
 use crate::{Digest, Error};
@@ -100,14 +100,16 @@ impl Cause {
 }
 
 fn obstacle(unreached: &Unreached) -> (&'static str, bool, &'static str) {
+    let untrusted = if unreached.is_proxy {
+        Id::ProxyUntrusted.as_str()
+    } else {
+        "registry.untrusted-certificate"
+    };
     match (unreached.obstacle, unreached.is_proxy) {
-        (Obstacle::Untrusted, false) => ("registry.untrusted-certificate", true, TRUST),
-        (Obstacle::Untrusted, true) => ("proxy.untrusted-certificate", true, TRUST),
-        (Obstacle::Expired, is_proxy) => (
-            if is_proxy { "proxy.untrusted-certificate" } else { "registry.untrusted-certificate" },
-            true,
-            "Renew the certificate, or correct this machine's clock.",
-        ),
+        (Obstacle::Untrusted, _) => (untrusted, true, TRUST),
+        (Obstacle::Expired, _) => {
+            (untrusted, true, "Renew the certificate, or correct this machine's clock.")
+        }
         (Obstacle::WrongName, _) => {
             ("tls.name-mismatch", true, "Use a name that the certificate lists, or reissue it.")
         }
@@ -116,15 +118,19 @@ fn obstacle(unreached: &Unreached) -> (&'static str, bool, &'static str) {
             true,
             "Nodes pull only over TLS, so give it a certificate. For slipway alone, pass --insecure.",
         ),
-        (Obstacle::Login, _) => {
-            ("proxy.unauthorized", true, "Correct the user and password in the proxy's URL.")
-        }
+        (Obstacle::Login, _) => (
+            Id::ProxyUnauthorized.as_str(),
+            true,
+            "Correct the user and password in the proxy's URL.",
+        ),
         (Obstacle::Tunnel, _) => (
             UNREACHABLE,
             false,
             "Check the proxy's login and rules, or list the registry in noProxy.",
         ),
-        (_, true) => ("proxy.unreachable", false, "Check the proxy's address, and that it runs."),
+        (_, true) => {
+            (Id::ProxyUnreachable.as_str(), false, "Check the proxy's address, and that it runs.")
+        }
         (_, false) => (
             UNREACHABLE,
             false,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slipway_finding::{Finding, Status, listed, printable};
+use slipway_finding::{Finding, Id, Status, listed, printable};
 use slipway_registry::Cause;
 
 use crate::check::{Lookup, Subject};
@@ -89,7 +89,7 @@ fn mismatch(subject: &Subject<'_>, built: &BTreeSet<String>, row: &Row, nodes: &
     };
     let summary = format!("{image} cannot run on {}: it {builds}{used_by}", lacking.join(", "));
     cite(
-        Finding::new(status, "image.arch-mismatch", printable(&summary))
+        Finding::new(status, Id::ImageArchMismatch, printable(&summary))
             .fix(printable(&fix))
             .subject(image),
         hit(),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::LookupIpStrategy;
 use slipway_config::Intent;
-use slipway_finding::{Finding, Status, listed};
+use slipway_finding::{Finding, Id, Status, listed};
 
 use super::{Front, is_private};
 
@@ -101,7 +101,7 @@ pub(super) async fn check(
         let finding = match found {
             Err(problem) => Some(
                 Finding::unknown(
-                    "dns.resolver-broken",
+                    Id::ResolverBroken,
                     format!("{name} could not be looked up: {problem}"),
                 )
                 .fix("Check /etc/resolv.conf, or run this on a machine that uses the nodes' DNS."),
@@ -150,7 +150,7 @@ pub(super) async fn check(
     let status = if has_routes { Status::Warn } else { certain_if(sees_zone) };
     let apps = judge(apps, "dns.apps-wildcard-missing", &to_apps, status, ingress_vips);
     // One broken resolver is one finding.
-    findings.dedup_by(|a, b| a.id == b.id && a.id == "dns.resolver-broken");
+    findings.dedup_by(|a, b| a.is(Id::ResolverBroken) && b.is(Id::ResolverBroken));
     if findings.is_empty() {
         findings.push(Finding::pass(
             "dns.resolves",
