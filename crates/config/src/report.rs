@@ -12,7 +12,7 @@ use crate::yaml::Refusal;
 pub(crate) const INVALID: &str = "config.invalid";
 const MAX_FINDINGS_OF_A_STATUS: usize = 100;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Report {
     source: String,
     excerpts: Arc<Excerpts>,
@@ -28,17 +28,7 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn new(source: &str, excerpts: Excerpts) -> Self {
-        let (source, excerpts) = (source.to_owned(), Arc::new(excerpts));
-        Self {
-            source,
-            excerpts,
-            failures: Vec::new(),
-            warnings: Vec::new(),
-            held_for_openshift: Vec::new(),
-            mends: Vec::new(),
-            is_holding: false,
-            is_openshift: false,
-        }
+        Self { source: source.to_owned(), excerpts: Arc::new(excerpts), ..Self::default() }
     }
 
     /// What `work` reports counts only if the release turns out to be OpenShift.
@@ -85,20 +75,23 @@ impl Report {
     }
 
     pub(crate) fn fail(&mut self, at: &Place, summary: impl Into<String>, fix: impl Into<String>) {
-        self.add(Finding::fail(INVALID, summary).fix(fix), &[at]);
+        self.flag(Status::Fail, at, summary, fix);
     }
 
     pub(crate) fn warn(&mut self, at: &Place, summary: impl Into<String>, fix: impl Into<String>) {
-        self.add(Finding::warn(INVALID, summary).fix(fix), &[at]);
+        self.flag(Status::Warn, at, summary, fix);
     }
 
-    /// Reports the value at the cursor: "PATH is `VALUE`, which PROBLEM".
     pub(crate) fn reject(&mut self, at: &Cursor<'_>, problem: &str, fix: impl Into<String>) {
-        let summary = match at.text().filter(|text| self.can_show(at, text)) {
+        self.fail(at, self.rejection(at, problem), fix);
+    }
+
+    /// Words a fault of the value at the cursor: "PATH is `VALUE`, which PROBLEM".
+    pub(crate) fn rejection(&self, at: &Cursor<'_>, problem: &str) -> String {
+        match at.text().filter(|text| self.can_show(at, text)) {
             Some(text) => format!("{at} is `{text}`, which {problem}"),
             None => format!("{at} {problem}"),
-        };
-        self.fail(at, summary, fix);
+        }
     }
 
     /// Reports the field if it holds nothing.

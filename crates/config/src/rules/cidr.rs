@@ -8,6 +8,7 @@ use slipway_finding::Finding;
 use crate::cursor::{Cursor, Place};
 use crate::report::Report;
 
+pub(super) const OVERLAP: &str = "net.cidr-overlap";
 const RESERVED: [(&str, &str); 7] = [
     ("0.0.0.0/8", "unspecified"),
     ("127.0.0.0/8", "loopback"),
@@ -28,8 +29,10 @@ pub(crate) fn parse(text: &str) -> Option<IpNet> {
     IpNet::new(address.parse().ok()?, prefix.parse().ok()?).ok()
 }
 
+#[derive(Clone)]
 pub(super) struct Range {
     pub(super) net: IpNet,
+    /// Under OpenShift this is upstream's path, which is the current one even for an old spelling.
     pub(super) at: Place,
     pub(super) is_default: bool,
 }
@@ -41,13 +44,10 @@ impl Range {
 
     pub(super) fn read(at: &Cursor<'_>, report: &mut Report) -> Option<Self> {
         report.require(at, "Give a range, such as `cidr: 10.0.0.0/16`.");
-        let written = match parse(at.text()?) {
-            Some(net) => net,
-            None => {
-                let fix = "Write an address and a prefix length, such as 10.0.0.0/16.";
-                report.reject(at, "is not a CIDR range", fix);
-                return None;
-            }
+        let Some(written) = parse(at.text()?) else {
+            let fix = "Write an address and a prefix length, such as 10.0.0.0/16.";
+            report.reject(at, "is not a CIDR range", fix);
+            return None;
         };
         let net = written.trunc();
         if net != written {
@@ -67,20 +67,22 @@ impl Range {
         self.net.addr().is_ipv6()
     }
 
+    pub(super) fn overlaps(&self, other: IpNet) -> bool {
+        overlap(self.net, other)
+    }
+
     pub(super) fn describe(&self) -> String {
         let origin = if self.is_default { "by default " } else { "" };
         format!("{} ({origin}{})", self.at, self.net)
     }
 }
 
-pub(super) fn check_apart<'a>(ranges: impl Iterator<Item = &'a Range>, report: &mut Report) {
-    // Defaults go first, so that the blame falls on a range that the user wrote.
-    let mut ranges: Vec<_> = ranges.collect();
-    ranges.sort_by_key(|range| !range.is_default);
+/// Blames the later range of each pair that overlaps.
+pub(super) fn check_apart(ranges: &[&Range], report: &mut Report) {
     for (index, range) in ranges.iter().enumerate() {
-        if let Some(other) = ranges[..index].iter().find(|other| overlap(range.net, other.net)) {
+        if let Some(other) = ranges[..index].iter().find(|other| range.overlaps(other.net)) {
             let summary = format!("{} overlaps {}", range.describe(), other.describe());
-            let finding = Finding::fail("net.cidr-overlap", summary)
+            let finding = Finding::fail(OVERLAP, summary)
                 .fix("Change one of them, so that no address is in both.");
             let places = [&range.at, &other.at];
             report.add(finding, &places[..if other.is_default { 1 } else { 2 }]);
@@ -88,6 +90,17 @@ pub(super) fn check_apart<'a>(ranges: impl Iterator<Item = &'a Range>, report: &
     }
 }
 
-fn overlap(a: IpNet, b: IpNet) -> bool {
+/// Returns the list's entries up to the limit, and reports a longer list.
+pub(super) fn entries<'a>(at: &Cursor<'a>, limit: usize, report: &mut Report) -> Vec<Cursor<'a>> {
+    let mut entries = at.items();
+    if entries.len() > limit {
+        let summary = format!("{at} has {} entries", entries.len());
+        report.fail(at, summary, format!("Use at most {limit}."));
+        entries.truncate(limit);
+    }
+    entries
+}
+
+pub(super) fn overlap(a: IpNet, b: IpNet) -> bool {
     a.contains(&b) || b.contains(&a)
 }

@@ -108,7 +108,7 @@ fn check_vpc(root: &Cursor<'_>, networking: &Networking, report: &mut Report) {
             "Give the first entry a prefix from /16 to /24.",
         );
     }
-    let overlaps = |it: &&IpNet| it.contains(&vpc) || vpc.contains(*it);
+    let overlaps = |it: &&IpNet| super::cidr::overlap(**it, vpc);
     if let Some(other) =
         inner.iter().find(overlaps).filter(|_| networking.machine_networks.is_empty())
     {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use super::cidr::{self, Range, net};
+use super::cidr::{self, Range, entries, net};
 use super::{current_or_old, number_in};
 use crate::cursor::{Cursor, Place};
 use crate::report::Report;
@@ -48,7 +48,10 @@ pub(super) fn read(at: &Cursor<'_>, report: &mut Report) -> Networks {
     let pods = pod_ranges(&pods_at, report);
     let services = service_ranges(&services_at, report);
     let pod_ranges = pods.iter().flatten().map(|(range, _)| range);
-    cidr::check_apart(machines.iter().flatten().chain(pod_ranges).chain(&services), report);
+    let mut ranges: Vec<_> = machines.iter().flatten().chain(pod_ranges).chain(&services).collect();
+    // Defaults go first, so that the blame falls on a range that the user wrote.
+    ranges.sort_by_key(|range| !range.is_default);
+    cidr::check_apart(&ranges, report);
 
     let pods: Option<Vec<_>> = pods
         .into_iter()
@@ -88,28 +91,21 @@ fn network_type(at: &Cursor<'_>, report: &mut Report) -> (NetworkType, Option<&'
     (NetworkType::BuiltIn, plugin)
 }
 
-fn entries<'a>(at: &Cursor<'a>, report: &mut Report) -> Vec<Cursor<'a>> {
-    let mut entries = at.items();
-    if entries.len() > MAX_RANGES {
-        let summary = format!("{at} has {} entries", entries.len());
-        report.fail(at, summary, format!("Use at most {MAX_RANGES}."));
-        entries.truncate(MAX_RANGES);
-    }
-    entries
-}
-
 fn machine_ranges(at: &Cursor<'_>, report: &mut Report) -> Vec<Option<Range>> {
     if at.text().is_some() {
         return vec![Range::read(at, report)];
     }
-    entries(at, report).iter().map(|entry| Range::read(&entry.get("cidr"), report)).collect()
+    entries(at, MAX_RANGES, report)
+        .iter()
+        .map(|entry| Range::read(&entry.get("cidr"), report))
+        .collect()
 }
 
 fn pod_ranges(at: &Cursor<'_>, report: &mut Report) -> Vec<Option<(Range, Option<u8>)>> {
     if !at.is_given() {
         return vec![Some((Range::default_for(at, DEFAULT_PODS), Some(DEFAULT_HOST_PREFIX)))];
     }
-    let entries = entries(at, report);
+    let entries = entries(at, MAX_RANGES, report);
     let mut first_prefix = None;
     let read_entry = |entry: &Cursor<'_>| {
         let range = Range::read(&entry.get("cidr"), report)?;
@@ -170,7 +166,8 @@ fn service_ranges(at: &Cursor<'_>, report: &mut Report) -> Vec<Range> {
     if !at.is_given() {
         return vec![Range::default_for(at, DEFAULT_SERVICES)];
     }
-    let entries = if at.text().is_some() { vec![at.clone()] } else { entries(at, report) };
+    let entries =
+        if at.text().is_some() { vec![at.clone()] } else { entries(at, MAX_RANGES, report) };
     let mut ranges: Vec<Range> = Vec::new();
     for at in &entries {
         let Some(range) = Range::read(at, report) else { continue };

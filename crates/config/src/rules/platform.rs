@@ -22,14 +22,16 @@ pub(super) fn read(at: &Cursor<'_>, report: &mut Report) -> Option<Platform> {
             "the file names no platform",
             "For a cluster on this machine, write `platform: {local: {}}`.",
         ),
-        _ => {
-            let keys: Vec<_> = names.iter().map(|name| at.get(name)).collect();
-            let places: Vec<&Place> = [at].into_iter().chain(&keys).map(|key| &**key).collect();
-            let summary = format!("the file names more than one platform: {}", names.join(", "));
-            report.add(Finding::fail(INVALID, summary).fix("Keep one of them."), &places);
-        }
+        _ => refuse_several(at, &names, report),
     }
     None
+}
+
+pub(super) fn refuse_several(at: &Cursor<'_>, names: &[&str], report: &mut Report) {
+    let keys: Vec<_> = names.iter().map(|name| at.get(name)).collect();
+    let places: Vec<&Place> = [at].into_iter().chain(&keys).map(|key| &**key).collect();
+    let summary = format!("the file names more than one platform: {}", names.join(", "));
+    report.add(Finding::fail(INVALID, summary).fix("Keep one of them."), &places);
 }
 
 fn local(at: &Cursor<'_>, report: &mut Report) -> Local {

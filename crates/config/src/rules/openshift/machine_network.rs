@@ -7,9 +7,9 @@ use slipway_finding::Finding;
 
 use super::Cluster;
 use super::networking::DEFAULT_MACHINES;
-use super::ranges::Range;
 use crate::cursor::Cursor;
 use crate::report::Report;
+use crate::rules::cidr::Range;
 
 pub(super) fn warn_if_left_at_default(
     root: &Cursor<'_>,

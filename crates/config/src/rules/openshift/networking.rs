@@ -4,11 +4,10 @@ use ipnet::{IpNet, Ipv4Net};
 use slipway_finding::Status;
 
 use super::pod_subnets::{self, Pods};
-use super::ranges::{self, OVERLAP, Range};
 use super::{Cluster, ip_families, machine_network, ovn};
 use crate::cursor::{Cursor, Place};
 use crate::report::Report;
-use crate::rules::cidr::net;
+use crate::rules::cidr::{self, OVERLAP, Range, net};
 use crate::rules::current_or_old;
 use crate::rules::networking::DEFAULT_SERVICES;
 use crate::suggest::nearest;
@@ -72,7 +71,7 @@ pub(super) fn check(
         join: ovn::join_subnet(&at, plugin, report),
     };
 
-    ranges::check_apart(&networks.all().chain(&networks.join).collect::<Vec<_>>(), report);
+    cidr::check_apart(&networks.all().chain(&networks.join).collect::<Vec<_>>(), report);
     check_sizes(&networks, report);
     ovn::check(&at, &networks, cluster, report);
     if is_whole {
@@ -116,12 +115,7 @@ fn plugin(written: &Cursor<'_>, cluster: Cluster, report: &mut Report) -> Option
 }
 
 pub(super) fn entries<'a>(at: &Cursor<'a>, report: &mut Report) -> Vec<Cursor<'a>> {
-    let mut entries = at.items();
-    if entries.len() > MAX_RANGES {
-        let summary = format!("{at} has {} entries", entries.len());
-        report.fail(at, summary, format!("Use at most {MAX_RANGES}."));
-        entries.truncate(MAX_RANGES);
-    }
+    let entries = cidr::entries(at, MAX_RANGES, report);
     // An old spelling holds one range, and a reported value stands for one that cannot be read.
     if entries.is_empty() { vec![at.clone()] } else { entries }
 }
@@ -134,7 +128,7 @@ fn list(at: &Cursor<'_>, name: &str, default: Ipv4Net, report: &mut Report) -> V
     let entries = entries(at, report);
     let read = |(index, entry): (usize, &Cursor<'_>)| {
         let value = if entry.text().is_some() { entry.clone() } else { entry.get("cidr") };
-        Range::read(&value, path(index), report)
+        Range::read_as_upstream(&value, path(index), report)
     };
     entries.iter().enumerate().map(read).collect()
 }

@@ -7,10 +7,9 @@ use ipnet::{IpNet, Ipv6Net};
 
 use super::Cluster;
 use super::networking::{Networks, OVN};
-use super::ranges::{OVERLAP, Range};
 use crate::cursor::Cursor;
 use crate::report::Report;
-use crate::rules::cidr::net;
+use crate::rules::cidr::{OVERLAP, Range, net};
 
 const V4_JOIN: IpNet = IpNet::V4(net([100, 64, 0, 0], 16));
 const RESERVED: [(IpNet, &str); 6] = [
@@ -46,7 +45,7 @@ pub(super) fn join_subnet(
     }
     let at = config.get("ipv4").get("internalJoinSubnet");
     at.text()?;
-    let range = Range::read(&at, at.path.clone(), report)?;
+    let range = Range::read_as_upstream(&at, at.path.clone(), report)?;
     if range.is_v6() {
         range.fail("is not IPv4", "Use a range such as 100.65.0.0/16.", report);
         return None;

@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use slipway_finding::Finding;
-
 use crate::cursor::{Cursor, Place};
-use crate::report::{INVALID, Report};
+use crate::report::Report;
+use crate::rules::platform::refuse_several;
 
 const EVERY: RangeInclusive<u32> = 0..=u32::MAX;
 
@@ -45,11 +44,8 @@ pub(super) fn read(at: &Cursor<'_>, minor: u32, report: &mut Report) -> Option<&
     let key = at.get(name);
     let on_key = Place { path: at.path.clone(), line: key.line };
     if named.len() > 1 {
-        let keys: Vec<_> = named.iter().map(|(name, _)| at.get(name)).collect();
-        let places: Vec<&Place> = [at].into_iter().chain(&keys).map(|key| &**key).collect();
         let names: Vec<_> = named.iter().map(|(name, _)| *name).collect();
-        let summary = format!("the file names more than one platform: {}", names.join(", "));
-        report.add(Finding::fail(INVALID, summary).fix("Keep one of them."), &places);
+        refuse_several(at, &names, report);
     } else if !key.has_value() {
         report.unportable(
             &on_key,

@@ -4,9 +4,9 @@ use slipway_finding::{Finding, Status};
 
 use super::Cluster;
 use super::networking::{Networks, OVN, SDN, entries};
-use super::ranges::Range;
 use crate::cursor::{Cursor, Place};
 use crate::report::Report;
+use crate::rules::cidr::Range;
 use crate::rules::networking::{DEFAULT_HOST_PREFIX, DEFAULT_PODS};
 
 /// A smaller subnet has no address left for a pod.
@@ -39,7 +39,7 @@ pub(super) fn read(
     let entries = entries(at, report);
     let mut first_v4 = None;
     let read_entry = |(index, entry): (usize, &Cursor<'_>)| {
-        let range = Range::read(&entry.get("cidr"), path(index, "cidr"), report)?;
+        let range = Range::read_as_upstream(&entry.get("cidr"), path(index, "cidr"), report)?;
         let at = Place { path: path(index, "hostPrefix"), line: entry.get("hostPrefix").line };
         let host_prefix = host_prefix(entry, &at, &range, plugin, report);
         if let Some(prefix) = host_prefix.filter(|_| !range.is_v6()) {

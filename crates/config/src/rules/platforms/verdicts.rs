@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
+use slipway_finding::Status;
 
 use crate::cursor::{Cursor, Place};
 use crate::report::Report;
@@ -15,23 +16,24 @@ use crate::suggest::nearest;
 
 pub(super) struct Verdicts<'a> {
     report: &'a mut Report,
-    fails: bool,
+    status: Status,
     field: Option<String>,
 }
 
 impl<'a> Verdicts<'a> {
     pub(super) fn new(report: &'a mut Report) -> Self {
-        Self { report, fails: true, field: None }
+        Self { report, status: Status::Fail, field: None }
     }
 
     /// Files findings under upstream's path for them.
     pub(super) fn under(&mut self, field: impl Display) -> Verdicts<'_> {
-        Verdicts { report: self.report, fails: self.fails, field: Some(field.to_string()) }
+        Verdicts { report: self.report, status: self.status, field: Some(field.to_string()) }
     }
 
     /// Makes findings warnings, unless the condition holds.
     pub(super) fn failing_if(&mut self, condition: bool) -> Verdicts<'_> {
-        Verdicts { report: self.report, fails: self.fails && condition, field: self.field.clone() }
+        let status = if condition { self.status } else { Status::Warn };
+        Verdicts { report: self.report, status, field: self.field.clone() }
     }
 
     pub(super) fn warning(&mut self) -> Verdicts<'_> {
@@ -43,11 +45,7 @@ impl<'a> Verdicts<'a> {
         if let Some(field) = &self.field {
             at.path.clone_from(field);
         }
-        if self.fails {
-            self.report.fail(&at, summary, fix);
-        } else {
-            self.report.warn(&at, summary, fix);
-        }
+        self.report.flag(self.status, &at, summary, fix);
     }
 
     /// The text, if it is no secret.
@@ -61,11 +59,7 @@ impl<'a> Verdicts<'a> {
     }
 
     pub(super) fn reject(&mut self, at: &Cursor<'_>, problem: &str, fix: impl Into<String>) {
-        let summary = match at.text().and_then(|text| self.shown(at, text)) {
-            Some(text) => format!("{at} is `{text}`, which {problem}"),
-            None => format!("{at} {problem}"),
-        };
-        self.say(at, summary, fix);
+        self.say(at, self.report.rejection(at, problem), fix);
     }
 
     pub(super) fn require(&mut self, at: &Cursor<'_>, fix: &str) {
