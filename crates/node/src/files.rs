@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;
 
 use slipway_plan::{Authority, CertificateSpec, NodeSpec, Renewal, Validity, fingerprint, paths};
-use slipway_state::{read_limited, remove_if_present, replace, write_durably};
+use slipway_state::{paths_in, read_limited, remove_if_present, replace, write_durably};
 
 use crate::{Error, logs, now};
 
@@ -82,8 +82,7 @@ pub(crate) fn read(path: &str) -> Result<Option<String>, Error> {
 /// Whether the folder holds a write-ahead log. etcd takes a folder without one for no data at all,
 /// and would found a second cluster there.
 pub(crate) fn holds_data(folder: &str) -> bool {
-    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == "wal"))
+    paths_in(folder).any(|path| path.extension().is_some_and(|extension| extension == "wal"))
 }
 
 /// Changes when any of the files does.

@@ -1,12 +1,13 @@
 //! This node's part of a log bundle. It writes nothing, so it works on a full disk.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use slipway_finding::error_chain;
 use slipway_plan::{Gathered, PROTOCOL_VERSION, paths};
+use slipway_state::paths_in;
 use slipway_system::process::{Input, output};
 
 use crate::process::run_tool;
@@ -50,19 +51,14 @@ pub(crate) async fn gather() -> Gathered {
     for (name, path) in FILES {
         add(name, fs::read_to_string(path).map_err(|error| error.to_string()));
     }
-    let own = inside(Path::new(paths::LOGS))
-        .into_iter()
-        .filter(|it| it.extension().is_some_and(|it| it == "log"));
+    let is_log = |path: &PathBuf| path.extension().is_some_and(|it| it == "log");
     // Users' own pods are left out: what they log is their business.
     let is_system = |pod: &PathBuf| {
         pod.file_name().is_some_and(|it| it.to_string_lossy().starts_with("kube-system_"))
     };
-    let pods = inside(Path::new("/var/log/pods")).into_iter().filter(is_system);
-    let of_pods = pods
-        .flat_map(|it| inside(&it))
-        .flat_map(|it| inside(&it))
-        .filter(|it| it.extension().is_some_and(|it| it == "log"));
-    for (path, bytes) in own
+    let pods = paths_in("/var/log/pods").filter(is_system);
+    let of_pods = pods.flat_map(paths_in).flat_map(paths_in).filter(is_log);
+    for (path, bytes) in logs::all()
         .map(|it| (it, LOG_BYTES))
         .chain(of_pods.take(MAX_POD_LOGS).map(|it| (it, POD_LOG_BYTES)))
     {
@@ -71,10 +67,6 @@ pub(crate) async fn gather() -> Gathered {
         add(&name, logs::end_of(&path, bytes).map_err(|error| error.to_string()));
     }
     gathered
-}
-
-fn inside(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 /// Returns the machine's own warnings, if it has a journal.

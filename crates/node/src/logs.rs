@@ -22,6 +22,11 @@ fn path(name: &str) -> PathBuf {
     Path::new(paths::LOGS).join(format!("{name}.log"))
 }
 
+pub(crate) fn all() -> impl Iterator<Item = PathBuf> {
+    slipway_state::paths_in(paths::LOGS)
+        .filter(|path| path.extension().is_some_and(|it| it == "log"))
+}
+
 pub(crate) fn open(name: &str) -> io::Result<File> {
     fs::create_dir_all(paths::LOGS)?;
     OpenOptions::new().create(true).append(true).mode(0o600).open(path(name))
@@ -40,11 +45,7 @@ pub(crate) fn note_for(name: &str, message: &str) {
 
 /// What every log held until now has done no harm.
 pub(crate) fn note_proof() {
-    for entry in fs::read_dir(paths::LOGS).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().ends_with(".log") {
-            append(&entry.path(), "the cluster has been proven");
-        }
-    }
+    all().for_each(|log| append(&log, "the cluster has been proven"));
 }
 
 fn append(log: &Path, message: &str) {
@@ -105,13 +106,7 @@ fn without_stack_frames(text: &str) -> Vec<&str> {
 }
 
 pub(crate) fn rotate_all() -> io::Result<()> {
-    for entry in fs::read_dir(paths::LOGS)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "log") {
-            rotate(&path, ROTATE_AT)?;
-        }
-    }
-    Ok(())
+    all().try_for_each(|log| rotate(&log, ROTATE_AT))
 }
 
 /// Copies and truncates, since the writer keeps its file open and cannot be told to reopen it.

@@ -1,9 +1,9 @@
 //! The installer's private folder, and the record beside it.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 use slipway_finding::Secret;
@@ -404,15 +404,6 @@ pub(crate) fn json_in(path: &Path) -> Option<Value> {
 }
 
 fn lock(folder: &Path) -> Result<File, Error> {
-    let (file, started) = (File::open(folder).map_err(Error::io("open", folder))?, Instant::now());
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(error)) => return Err(Error::io("lock", folder)(error)),
-            Err(_) if started.elapsed() > LOCK_WAIT => {
-                return Err(Error::Locked { path: folder.to_owned() });
-            }
-            Err(_) => std::thread::sleep(Duration::from_millis(10)),
-        }
-    }
+    let lock = slipway_state::lock_within(folder, LOCK_WAIT).map_err(Error::io("lock", folder))?;
+    lock.ok_or_else(|| Error::Locked { path: folder.to_owned() })
 }

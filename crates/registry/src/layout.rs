@@ -1,7 +1,7 @@
 //! OCI image layouts: the folders behind `oci:PATH`.
 
 use std::fs;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,6 +10,8 @@ use crate::blobs::{SCRATCH_PREFIX, persist, read_document, scratch_file};
 use crate::oci::{self, Descriptor, Index};
 use crate::{BlobStore, Error};
 
+/// Others hold the lock only while they rewrite the index, so this is ample.
+const LOCK_WAIT: Duration = Duration::from_secs(10);
 /// The content of a layout's `oci-layout` file.
 pub const LAYOUT_MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
 
@@ -96,8 +98,9 @@ impl Layout {
     /// Moves a tag, and keeps all else in the index as it is, fields unknown here included.
     pub(crate) fn tag(&self, image: &Descriptor, tag: &str) -> Result<(), Error> {
         let (marker, path) = (self.root.join("oci-layout"), self.root.join("index.json"));
-        let lock = fs::File::open(&marker).map_err(Error::io("open", &marker))?;
-        lock_briefly(&lock).map_err(Error::io("lock", &marker))?;
+        let lock = slipway_state::lock_within(&marker, LOCK_WAIT);
+        let lock = lock.and_then(|lock| lock.ok_or(ErrorKind::TimedOut.into()));
+        let _lock = lock.map_err(Error::io("lock", &marker))?;
         let mut index = match path.exists() {
             true => serde_json::from_slice(&read_document(&path)?),
             false => serde_json::to_value(Index::new(Vec::new())),
@@ -127,17 +130,6 @@ impl Layout {
 
 fn tag_of(entry: &Descriptor) -> Option<&str> {
     entry.annotations.get(oci::REF_NAME).map(String::as_str)
-}
-
-/// Others hold the lock only while they rewrite the index, so ten seconds are ample.
-fn lock_briefly(file: &fs::File) -> std::io::Result<()> {
-    for _ in 0..1000 {
-        match file.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-            outcome => return Ok(outcome?),
-        }
-    }
-    Err(std::io::ErrorKind::TimedOut.into())
 }
 
 fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<(), Error> {

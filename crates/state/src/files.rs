@@ -1,9 +1,10 @@
 //! Files that are private to their owner, and either whole or absent.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use slipway_text::Malformed;
 use tempfile::NamedTempFile;
@@ -70,6 +71,24 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>, Error> {
     let missing = || Error::io("read", path)(io::ErrorKind::NotFound.into());
     let bytes = read_limited(path, limit)?.ok_or_else(missing)?;
     Ok(slipway_text::decode(&bytes, Malformed::Refuse).ok().map(Into::into))
+}
+
+/// Lists the paths in a folder. One that is missing or cannot be read counts as empty.
+pub fn paths_in<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Locks a file or folder until the handle is dropped. Returns `None` if others hold it for the whole limit.
+pub fn lock_within(path: &Path, limit: Duration) -> io::Result<Option<File>> {
+    let (file, started) = (File::open(path)?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(_) if started.elapsed() > limit => return Ok(None),
+            Err(_) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
 }
 
 /// Removes a file, a link or a whole folder.

@@ -1,10 +1,11 @@
 //! `.slipway/`, the folder of slipway's own files. A user may have a folder of that name too, such
 //! as a cache in the home directory, so slipway replaces and deletes only the names that it writes.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{ClusterDir, Error, create_private_dir, read_limited, remove_if_present, replace};
+use crate::{
+    ClusterDir, Error, create_private_dir, paths_in, read_limited, remove_if_present, replace,
+};
 
 const IGNORE_FILE: &str = ".gitignore";
 const IGNORE_ALL: &[u8] = b"# slipway keeps a cluster's keys in this folder.\n*\n";
@@ -61,7 +62,7 @@ impl ClusterDir {
             let name = name_of(path);
             name == IGNORE_FILE || is_own(&name) && !name.starts_with('.')
         };
-        match self.private_entries().into_iter().find(is_in_the_way) {
+        match paths_in(self.private()).find(is_in_the_way) {
             Some(path) => Err(Error::Foreign { path }),
             None => Ok(()),
         }
@@ -81,7 +82,7 @@ impl ClusterDir {
         let mark = read(IGNORE_FILE, 256).unwrap_or_default();
         // The first release's mark is what many tools write, so it counts only beside little else.
         let is_first_releases = mark == b"*\n"
-            && (has_any(&["openshift", "release.partial"]) || self.private_entries().len() == 1);
+            && (has_any(&["openshift", "release.partial"]) || paths_in(&folder).count() == 1);
         mark == IGNORE_ALL
             || is_first_releases
             || read("state.json", STATE_LIMIT).is_some_and(is_state)
@@ -98,19 +99,15 @@ impl ClusterDir {
         if !self.owns_private() {
             return Ok(());
         }
-        for path in self.private_entries().iter().filter(|path| is_own(&name_of(path))) {
-            remove_if_present(path)?;
+        for path in paths_in(self.private()).filter(|path| is_own(&name_of(path))) {
+            remove_if_present(&path)?;
         }
         // This mark goes last, so that a run which is killed here can be run again.
         let mark = self.private().join(IGNORE_FILE);
-        if self.private_entries().iter().all(|path| *path == mark) {
+        if paths_in(self.private()).all(|path| path == mark) {
             remove_if_present(&self.private())?;
         }
         Ok(())
-    }
-
-    fn private_entries(&self) -> Vec<PathBuf> {
-        fs::read_dir(self.private()).into_iter().flatten().flatten().map(|it| it.path()).collect()
     }
 }
 
@@ -124,6 +121,8 @@ fn is_own(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn directory(files: &[(&str, &str)]) -> (tempfile::TempDir, ClusterDir) {

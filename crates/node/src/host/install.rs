@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use slipway_plan::{Part, paths};
-use slipway_state::{create_private_dir, read_versioned, write_durably, write_versioned};
+use slipway_state::{create_private_dir, paths_in, read_versioned, write_durably, write_versioned};
 
 use super::firewall::{self, Opening};
 use super::survey::MODULES;
@@ -127,11 +127,7 @@ fn note(path: &Path, found: &mut BTreeSet<PathBuf>) {
     let Ok(facts) = path.symlink_metadata() else { return };
     found.insert(path.to_owned());
     if facts.is_dir() && found.len() < MAX_NOTED {
-        std::fs::read_dir(path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .for_each(|it| note(&it.path(), found));
+        paths_in(path).for_each(|it| note(&it, found));
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::mount::{UnmountFlags, unmount};
 use slipway_plan::paths;
-use slipway_state::remove_if_present;
+use slipway_state::{paths_in, remove_if_present};
 use slipway_system::process::Input;
 
 use super::install::{Before, UNIT, UNIT_FILE, real, written_to};
@@ -71,10 +71,10 @@ fn is_as_noted(root: &Path, before: &Before) -> bool {
 
 /// Docker or nerdctl may have been installed since, and they keep their data in containerd's store too.
 fn is_used_by_another_engine(root: &Path) -> bool {
-    let namespaces = fs::read_dir(root.join("io.containerd.runtime.v2.task"));
+    let mut namespaces = paths_in(root.join("io.containerd.runtime.v2.task"));
     root == real("/var/lib/containerd")
-        && (fs::read_dir("/var/lib/docker").is_ok_and(|mut entries| entries.next().is_some())
-            || namespaces.into_iter().flatten().flatten().any(|it| it.file_name() != "k8s.io"))
+        && (paths_in("/var/lib/docker").next().is_some()
+            || namespaces.any(|it| !it.ends_with("k8s.io")))
 }
 
 /// Whether another folder is mounted there. The kubelet and `ip netns` mount theirs on themselves.
@@ -196,12 +196,10 @@ fn remove_new(path: &Path, before: &Before, mounts: &[PathBuf]) -> Result<(), Er
     {
         return Ok(remove_if_present(path)?);
     }
-    let inside = fs::read_dir(path).ok().filter(|_| !path.is_symlink());
-    inside
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|it| it.path())
+    if path.is_symlink() {
+        return Ok(());
+    }
+    paths_in(path)
         .filter(|it| !mounts.contains(it))
         .try_for_each(|it| remove_new(&it, before, mounts))
 }

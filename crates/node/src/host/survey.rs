@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use slipway_plan::{PROTOCOL_VERSION, Part, Port, Role, Survey, paths};
+use slipway_state::paths_in;
 
 use super::{addresses, install, read};
 use crate::{Error, facts, files, stored};
@@ -136,11 +137,7 @@ fn is_used(folder: &str, part: &Part) -> bool {
     let is_data = |name: &str| {
         name != "lost+found" && !name.starts_with('.') && !(part.has_overlay && is_podmans(name))
     };
-    std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .any(|it| is_data(&it.file_name().to_string_lossy()))
+    paths_in(folder).any(|it| is_data(&it.file_name().unwrap_or_default().to_string_lossy()))
 }
 
 fn is_busy(port: Port) -> bool {

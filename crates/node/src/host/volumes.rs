@@ -1,22 +1,19 @@
 //! What local volumes leave on a host. Their disks keep their data.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use slipway_plan::paths;
+use slipway_state::paths_in;
 use slipway_system::process::Input;
 
 use super::install::{Before, real};
 use super::{TOOL_LIMIT, read};
 use crate::process::run_tool;
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path())
-}
-
 /// The kubelet holds each block volume with a loop device.
 pub(super) async fn detach_locks() {
-    for device in entries(Path::new("/sys/block")) {
+    for device in paths_in("/sys/block") {
         let backing =
             PathBuf::from(read(&format!("{}/loop/backing_file", device.display())).trim());
         if backing.starts_with(real("/var/lib/kubelet/plugins")) && backing.exists() {
@@ -34,8 +31,8 @@ pub(super) fn remove_links(before: &Before) {
         it.read_link()
             .is_ok_and(|to| to.starts_with("/dev/disk/by-id") || to.starts_with("/run/slipway"))
     };
-    for class in entries(&root).filter(|it| !it.is_symlink()) {
-        entries(&class).filter(is_new).filter(is_ours).for_each(|it| drop(fs::remove_file(it)));
+    for class in paths_in(&root).filter(|it| !it.is_symlink()) {
+        paths_in(&class).filter(is_new).filter(is_ours).for_each(|it| drop(fs::remove_file(it)));
     }
-    entries(&root).chain([root.clone()]).filter(is_new).for_each(|it| drop(fs::remove_dir(it)));
+    paths_in(&root).chain([root.clone()]).filter(is_new).for_each(|it| drop(fs::remove_dir(it)));
 }

@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use slipway_finding::Finding;
 use slipway_plan::{Machine, Role};
+use slipway_state::paths_in;
 
 /// What an idle node takes.
 struct Needs {
@@ -71,13 +73,9 @@ fn inotify(needed: u64) -> Option<Finding> {
 
 fn inotify_instances_in_use() -> u64 {
     let own = rustix::process::geteuid().as_raw();
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let descriptors = processes
-        .filter(|process| process.metadata().is_ok_and(|found| found.uid() == own))
-        .flat_map(|process| {
-            fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten()
-        });
-    let targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+    let is_own = |process: &PathBuf| process.metadata().is_ok_and(|found| found.uid() == own);
+    let descriptors = paths_in("/proc").filter(is_own).flat_map(|it| paths_in(it.join("fd")));
+    let targets = descriptors.filter_map(|descriptor| descriptor.read_link().ok());
     targets.filter(|target| target.as_os_str() == "anon_inode:inotify").count() as u64
 }
 

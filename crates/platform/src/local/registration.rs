@@ -1,12 +1,11 @@
 //! What a cluster holds on the machine. It is kept in the cluster's directory and in the cache,
 //! so that either one is enough to find it and destroy it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use slipway_release::Cache;
-use slipway_state::{ClusterDir, create_private_dir, read_versioned, write_versioned};
+use slipway_state::{ClusterDir, create_private_dir, paths_in, read_versioned, write_versioned};
 
 use super::process_id::ProcessId;
 use super::record::{Layout, Record, VERSION, read_current};
@@ -90,8 +89,7 @@ impl Registration {
 }
 
 fn files(cache: &Cache) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder(cache)).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = paths_in(folder(cache)).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     paths.sort();
     paths
