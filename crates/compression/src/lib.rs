@@ -1,6 +1,8 @@
 //! Reading a stream whatever it is compressed with.
 
+use std::cell::Cell;
 use std::io::{self, BufReader, Cursor, Read};
+use std::rc::Rc;
 
 const BUFFER_BYTES: usize = 1 << 18;
 /// An xz header says how much memory to set aside. zstd has such a limit of its own.
@@ -30,4 +32,22 @@ pub fn decode<'a>(mut stream: impl Read + 'a) -> io::Result<impl Read + 'a> {
         _ => Box::new(whole),
     };
     Ok(BufReader::with_capacity(BUFFER_BYTES, decoder))
+}
+
+/// This reader fails with the message `limit` once `room` bytes have been read. Its owner may refill `room`.
+pub struct Metered<R> {
+    pub inner: R,
+    pub room: Rc<Cell<u64>>,
+    pub limit: &'static str,
+}
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.room.get() == 0 {
+            return Err(io::Error::other(self.limit));
+        }
+        let count = self.inner.read(buffer)?;
+        self.room.set(self.room.get().saturating_sub(count as u64));
+        Ok(count)
+    }
 }

@@ -1,12 +1,15 @@
 //! Reading files out of an image's layers. No name in a layer becomes a path on disk.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use slipway_compression::Metered;
 use slipway_finding::Events;
 use slipway_state::Cleanup;
 use tempfile::TempDir;
@@ -148,14 +151,15 @@ pub(crate) fn walk_layer(
     hidden: &mut BTreeSet<String>,
     visit: Visit<'_>,
 ) -> io::Result<()> {
-    let allowance = std::cell::Cell::new(MAX_HEADER_BYTES);
+    let room = Rc::new(Cell::new(MAX_HEADER_BYTES));
     // The first bytes decide how the layer is read, since media types are often wrong.
     let stream = slipway_compression::decode(File::open(path)?)?.take(MAX_UNPACKED_BYTES);
-    let mut archive = tar::Archive::new(Rationed { stream, allowance: &allowance });
+    let limit = "a header is over 1 MiB";
+    let mut archive = tar::Archive::new(Metered { inner: stream, room: room.clone(), limit });
     let mut hides = Vec::new();
     for entry in archive.entries()? {
         let mut entry = entry?;
-        allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
+        room.set(entry.size().saturating_add(MAX_HEADER_BYTES));
         let name = clean(&String::from_utf8_lossy(&entry.path_bytes()));
         let (parent, last) = name.rsplit_once('/').unwrap_or(("", &name));
         let kind = entry.header().entry_type();
@@ -177,24 +181,10 @@ pub(crate) fn walk_layer(
             return Err(io::Error::other(format!("it is over the limit of {MAX_ENTRIES} files")));
         }
         io::copy(&mut entry, &mut io::sink())?;
-        allowance.set(MAX_HEADER_BYTES);
+        room.set(MAX_HEADER_BYTES);
     }
     hidden.extend(hides);
     Ok(())
-}
-
-struct Rationed<'a, R> {
-    stream: R,
-    allowance: &'a std::cell::Cell<u64>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.stream.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is over 1 MiB"))?);
-        Ok(count)
-    }
 }
 
 fn clean(path: &str) -> String {

@@ -9,6 +9,7 @@ use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::rc::Rc;
 
+use slipway_compression::Metered;
 use slipway_text::{NotText, decode_stream};
 
 use crate::Error;
@@ -262,23 +263,6 @@ fn has_completed(folder: &Path) -> bool {
 }
 
 const TOO_LARGE: &str = "the input expands to more than 32 GiB";
-
-struct Metered<R> {
-    inner: R,
-    room: Rc<Cell<u64>>,
-    limit: &'static str,
-}
-
-impl<R: Read> Read for Metered<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.room.get() == 0 {
-            return Err(io::Error::other(self.limit));
-        }
-        let count = self.inner.read(buffer)?;
-        self.room.set(self.room.get().saturating_sub(count as u64));
-        Ok(count)
-    }
-}
 
 struct Failing(Option<io::Error>);
 

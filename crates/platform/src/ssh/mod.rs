@@ -177,12 +177,8 @@ impl Connection {
         }
         let is_direct =
             through.is_none() && setting("proxyjump").or(setting("proxycommand")).is_none();
-        let is_here = |name: &&str| {
-            *name == "localhost"
-                || name.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback())
-        };
         let direct_name = setting("hostname")
-            .filter(|it| is_direct && !is_here(it) && !it.contains('%'))
+            .filter(|it| is_direct && !slipway_net::is_loopback(it) && !it.contains('%'))
             .map(Into::into);
         arguments.extend(through.map(Self::as_proxy));
         let sockets = SocketFolder::shared().map_err(Why::NoFolder)?;
