@@ -38,11 +38,11 @@ impl Element {
                     }
                     continue;
                 }
-                Event::Text(text) => lossy(&*text),
-                Event::CData(text) => lossy(&*text),
+                Event::Text(text) => text.to_string(),
+                Event::CData(text) => text.to_string(),
                 Event::GeneralRef(name) => match name.resolve_char_ref().ok()? {
                     Some(c) => c.to_string(),
-                    None => resolve_xml_entity(&lossy(&*name))?.to_owned(),
+                    None => resolve_xml_entity(&name)?.to_owned(),
                 },
                 Event::Eof => return None,
                 _ => continue,
@@ -54,16 +54,14 @@ impl Element {
     }
 
     fn begin(start: &BytesStart<'_>) -> Self {
-        let mut element = Self { name: lossy(start.local_name()), ..Self::default() };
+        let mut element = Self { name: start.local_name().as_ref().to_owned(), ..Self::default() };
         for attribute in
             start.attributes().flatten().filter(|it| it.key.as_namespace_binding().is_none())
         {
-            let value = unescape(&lossy(&*attribute.value)).map(Into::into).unwrap_or_default();
-            match lossy(attribute.key.local_name()) {
-                name if name == "type" && attribute.key.prefix().is_some() => {
-                    element.schema_type = value
-                }
-                name => element.attributes.push((name, value)),
+            let value = unescape(&attribute.value).map(Into::into).unwrap_or_default();
+            match attribute.key.local_name().as_ref() {
+                "type" if attribute.key.prefix().is_some() => element.schema_type = value,
+                name => element.attributes.push((name.to_owned(), value)),
             }
         }
         element
@@ -117,10 +115,6 @@ pub fn escaped(text: &str) -> String {
 /// An element that holds this text.
 pub fn tagged(name: &str, text: &str) -> String {
     format!("<{name}>{}</{name}>", escaped(text))
-}
-
-fn lossy(text: impl AsRef<str>) -> String {
-    text.as_ref().to_owned()
 }
 
 #[cfg(test)]

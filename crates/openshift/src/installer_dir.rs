@@ -68,12 +68,15 @@ impl InstallerDir {
 
     /// Whether machines are known to have booted from this directory's files.
     pub fn has_machines(&self) -> bool {
-        let root = self.dir.root();
-        let log =
-            read_limited(&root.join(log::FILE), MAX_FILE_BYTES).ok().flatten().unwrap_or_default();
         self.record().is_ok_and(|record| record.infrastructure != Infrastructure::None)
-            || root.join(METADATA).exists()
-                && progress::has_bootstrapped(&String::from_utf8_lossy(&log))
+            || progress::has_bootstrapped(&self.clusters_log())
+    }
+
+    /// Returns the directory's log. That counts as empty once the cluster's `metadata.json` is gone.
+    fn clusters_log(&self) -> String {
+        let log = read_limited(&self.dir.root().join(log::FILE), MAX_FILE_BYTES).ok().flatten();
+        let log = log.filter(|_| self.dir.metadata().exists()).unwrap_or_default();
+        String::from_utf8_lossy(&log).into_owned()
     }
 
     /// The directory's `metadata.json`, or null. Other tools' files of that name do not count.
@@ -375,14 +378,11 @@ impl InstallerDir {
         let root = self.dir.root();
         let has_identity = json_in(&root.join(STATE))
             .is_some_and(|state| state.get("*installconfig.ClusterID").is_some());
-        let log = read_limited(&root.join(log::FILE), MAX_FILE_BYTES)
-            .ok()
-            .flatten()
-            .filter(|_| root.join(METADATA).exists());
-        let infrastructure = log
-            .filter(|_| has_identity)
-            .map(|log| progress::of_log(&String::from_utf8_lossy(&log)))
-            .unwrap_or_default();
+        let infrastructure = if has_identity {
+            progress::of_log(&self.clusters_log())
+        } else {
+            Infrastructure::None
+        };
         Record { version: VERSION, has_results: has_identity, infrastructure, ..Record::default() }
     }
 

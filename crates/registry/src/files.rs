@@ -52,11 +52,10 @@ impl LayerCache {
         };
         let entries = [root, BlobStore::under(root).folder()].map(fs::read_dir);
         for entry in entries.into_iter().flatten().flatten().flatten() {
-            let age = entry.metadata().and_then(|m| m.modified()).map(|time| time.elapsed());
             // `SLIPWAY_CACHE` may name a folder that the user keeps other things in.
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_ours = name.starts_with(SCRATCH_PREFIX) || Digest::from_hex(&name).is_ok();
-            if is_ours && matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
+            if is_ours && slipway_state::age(&entry.path()).is_some_and(|age| age > KEPT_FOR) {
                 let _ = fs::remove_file(entry.path());
             }
         }

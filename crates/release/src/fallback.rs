@@ -128,6 +128,5 @@ fn rank(part: &Part, components: &[Component]) -> usize {
 }
 
 fn is_within(mark: &std::path::Path, period: Duration) -> bool {
-    let dated = fs::metadata(mark).and_then(|facts| facts.modified());
-    dated.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < period))
+    slipway_state::age(mark).is_some_and(|age| age < period)
 }

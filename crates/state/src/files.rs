@@ -78,6 +78,11 @@ pub fn paths_in<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
+/// Returns the time since the file was modified, if that is known and lies in the past.
+pub fn age(path: &Path) -> Option<Duration> {
+    path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
 /// Locks a file or folder until the handle is dropped. Returns `None` if others hold it for the whole limit.
 pub fn lock_within(path: &Path, limit: Duration) -> io::Result<Option<File>> {
     let (file, started) = (File::open(path)?, Instant::now());

@@ -11,7 +11,7 @@ pub use cleanup::Cleanup;
 pub use directory::{ClusterDir, DirLock};
 pub use error::Error;
 pub use files::{
-    create_private_dir, lock_within, paths_in, read_limited, read_text, remove_if_present, replace,
-    write_durably, write_new,
+    age, create_private_dir, lock_within, paths_in, read_limited, read_text, remove_if_present,
+    replace, write_durably, write_new,
 };
 pub use versioned::{parse_versioned, read_versioned, write_versioned};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slipway_net::xml::{Element, escaped};
+use slipway_net::xml::{Element, escaped, tagged};
 
 use crate::tasks::failure;
 use crate::{Error, Session};
@@ -42,8 +42,7 @@ impl Session {
 
     /// The object at a path such as `/dc/host/cluster`, if the account can see one.
     pub async fn find(&self, path: &str) -> Result<Option<Object>, Error> {
-        let argument =
-            format!("<inventoryPath>{}</inventoryPath>", escaped(path.trim_matches('/')));
+        let argument = tagged("inventoryPath", path.trim_matches('/'));
         let found =
             self.call("FindByInventoryPath", &self.service("searchIndex")?, &argument).await?;
         Ok(found.first().map(Object::read).filter(|object| !object.id.is_empty()))
@@ -81,8 +80,7 @@ impl Session {
 
     /// What this account may do with the object, by whichever role or group.
     pub async fn privileges(&self, object: &Object) -> Result<BTreeSet<String>, Error> {
-        let arguments =
-            format!("{}<userName>{}</userName>", object.to_xml("entities"), escaped(&self.user));
+        let arguments = object.to_xml("entities") + &tagged("userName", &self.user);
         let manager = self.service("authorizationManager")?;
         let results = self.call("FetchUserPrivilegeOnEntities", &manager, &arguments).await?;
         Ok(results.iter().flat_map(|it| it.texts("privileges")).map(str::to_owned).collect())
@@ -145,28 +143,19 @@ impl Session {
         let from =
             objects.iter().map(|object| format!("<objectSet>{}</objectSet>", object.to_xml("obj")));
         let may_be_gone = missing == Missing::Skip;
-        let arguments = format!(
+        let mut arguments = format!(
             "<specSet>{}<reportMissingObjectsInResults>{may_be_gone}</reportMissingObjectsInResults></specSet><options/>",
             wanted.chain(from).collect::<String>()
         );
         let collector = self.service("propertyCollector")?;
-        let mut page = self
-            .call("RetrievePropertiesEx", &collector, &arguments)
-            .await?
-            .pop()
-            .unwrap_or_default();
-        let mut values = Vec::new();
+        let (mut method, mut values) = ("RetrievePropertiesEx", Vec::new());
         for _ in 0..MAX_PAGES {
+            let page = self.call(method, &collector, &arguments).await?.pop().unwrap_or_default();
             values.extend(page.all("objects").into_iter().cloned());
-            let token = match page.get("token") {
+            (method, arguments) = match page.get("token") {
                 "" => return Ok(values),
-                token => format!("<token>{}</token>", escaped(token)),
+                token => ("ContinueRetrievePropertiesEx", tagged("token", token)),
             };
-            page = self
-                .call("ContinueRetrievePropertiesEx", &collector, &token)
-                .await?
-                .pop()
-                .unwrap_or_default();
         }
         Err(Error::Invalid(format!("its answer is over the limit of {MAX_PAGES} pages")))
     }

@@ -225,12 +225,13 @@ impl Connection {
     /// Runs `argv` as root. Each word stays one word.
     pub fn command(&self, argv: &[&str]) -> Command {
         let sudo: &[&str] = if self.needs_sudo { &["sudo", "-n", "--"] } else { &[] };
+        self.shared(&["--", &self.address, &quoted(&[sudo, argv].concat())])
+    }
+
+    /// Returns an `ssh` command that uses this connection.
+    fn shared(&self, words: &[&str]) -> Command {
         let mut command = Command::new("ssh");
-        command.arg("-oControlMaster=no").args(&self.arguments).args([
-            "--",
-            &self.address,
-            &quoted(&[sudo, argv].concat()),
-        ]);
+        command.arg("-oControlMaster=no").args(&self.arguments).args(words);
         command
     }
 
@@ -241,14 +242,7 @@ impl Connection {
 
     /// Its standard streams are a connection to a port on the host's loopback.
     pub(crate) fn tunnel(&self, port: u16) -> Command {
-        let mut command = Command::new("ssh");
-        command.arg("-oControlMaster=no").args(&self.arguments).args([
-            "-W",
-            &format!("127.0.0.1:{port}"),
-            "--",
-            &self.address,
-        ]);
-        command
+        self.shared(&["-W", &format!("127.0.0.1:{port}"), "--", &self.address])
     }
 
     fn as_proxy(&self) -> OsString {

@@ -178,11 +178,7 @@ fn prune(folder: &Path) {
             name if name.starts_with(DRAFT_START) => Duration::from_secs(24 * 3600),
             _ => continue,
         };
-        if entry
-            .metadata()
-            .and_then(|it| it.modified())
-            .is_ok_and(|used| used.elapsed().is_ok_and(|age| age > limit))
-        {
+        if slipway_state::age(&entry.path()).is_some_and(|age| age > limit) {
             let _ = fs::remove_file(entry.path());
         }
     }

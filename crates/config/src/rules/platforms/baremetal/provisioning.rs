@@ -8,6 +8,7 @@ use url::Url;
 
 use super::mac;
 use crate::cursor::Cursor;
+use crate::rules::cidr::overlap;
 use crate::rules::platforms::{Cluster, Verdicts};
 use crate::schema::platforms::values;
 
@@ -83,8 +84,7 @@ impl<'a> Network<'a> {
         if self.mode == Some("Managed") && range.addr().is_ipv6() && range.prefix_len() < 64 {
             out.reject(at, "is too large for DHCPv6", "Use a prefix length of 64 or more.");
         }
-        let overlaps = |other: &IpNet| other.contains(&range) || range.contains(other);
-        if cluster.context.machine_networks.iter().any(overlaps) {
+        if cluster.context.machine_networks.iter().any(|other| overlap(*other, range)) {
             let summary =
                 format!("{at} ({range}) overlaps {}", cluster.describe_machine_networks());
             out.say(at, summary, "Give it a range of its own, or `provisioningNetwork: Disabled`.");
