@@ -38,7 +38,7 @@ pub(crate) fn wanted(
         machine_networks: platform.machine_networks(),
         api_host: platform.api_host(),
         architectures: release.architectures(),
-        etcd_version: release.contents.version_of("etcd").unwrap_or_default().to_owned(),
+        versions: slipway_plan::Versions::of(|name| release.contents.version_of(name)),
         images: images(&release.contents),
         config: config.clone(),
     };

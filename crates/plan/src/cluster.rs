@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use slipway_config::{ClusterNetwork, Host, InstallConfig, Platform};
 use slipway_finding::Finding;
 
+use crate::Versions;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -99,7 +101,7 @@ pub struct Cluster {
     pub api_fronts: Vec<String>,
     /// Those that the cluster has a release for.
     pub architectures: Vec<String>,
-    pub etcd_version: String,
+    pub versions: Versions,
     pub images: Images,
 }
 

@@ -18,6 +18,7 @@ mod report;
 mod serving_request;
 mod spec;
 mod steps;
+pub mod versions;
 
 pub use address::{Choice, Ground, Wishes, choose_address};
 pub use cluster::{Attachment, Cluster, Image, Images, Machine, Node, Role, assign_pod_subnets};
@@ -41,6 +42,7 @@ pub use spec::{
     Identity, LinkSpec, MirrorRoute, NetworkSpec, NodeSpec, Overlay, Peer, Probe, Renewal, gates,
 };
 pub use steps::{Joiner, Observed, Plan, Step, plan};
+pub use versions::{Version, Versions};
 
 /// SHA-256, in hexadecimal.
 pub fn fingerprint(bytes: &[u8]) -> String {

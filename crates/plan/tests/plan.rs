@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use slipway_config::Document;
 use slipway_plan::{
     AgentState, Cluster, ComponentState, Facts, Health, Image, Images, Keys, Machine, NodeSpec,
-    Observed, Plan, Role, assign_pod_subnets, plan,
+    Observed, Plan, Role, Version, Versions, assign_pod_subnets, plan,
 };
 
 const NOW: i64 = 1_800_000_000;
@@ -40,7 +40,11 @@ fn cluster(names: &[&str], more_config: &str) -> Cluster {
         virtual_addresses: Vec::new(),
         api_fronts: Vec::new(),
         architectures: vec!["amd64".to_owned()],
-        etcd_version: "3.5.16".to_owned(),
+        versions: Versions {
+            kubernetes: Version::new(1, 34, 3),
+            etcd: Version::new(3, 5, 16),
+            containerd: Version::new(1, 7, 24),
+        },
         images: Images { pause: image("pause"), probe: image("probe"), coredns: image("dns") },
     }
 }

@@ -113,7 +113,11 @@ impl Lab {
             virtual_addresses: Vec::new(),
             api_fronts: Vec::new(),
             architectures: vec!["amd64".to_owned()],
-            etcd_version: "3.5.16".to_owned(),
+            versions: slipway_plan::Versions {
+                kubernetes: slipway_plan::Version::new(1, 34, 3),
+                etcd: slipway_plan::Version::new(3, 5, 16),
+                containerd: slipway_plan::Version::new(1, 7, 24),
+            },
             images: Images { pause: image("pause"), probe: image("probe"), coredns: image("dns") },
         };
         (Wanted { cluster, keys: self.keys.clone(), manifests: Manifests::default() }, state)

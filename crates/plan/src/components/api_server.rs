@@ -84,7 +84,7 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
         // Without this, open watches hold up a restart for a minute.
         "shutdown-watch-termination-grace-period" => "2s",
     };
-    if !etcd::reports_watch_progress(&cluster.etcd_version) {
+    if !etcd::reports_watch_progress(cluster.versions.etcd) {
         flags.extend(flags! { "feature-gates" => "WatchList=false" });
     }
     for (name, value) in &cluster.config.kubernetes.api_server_args {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::{CIPHER_SUITES, http_probe};
 use crate::node_spec::{Draft, flags};
-use crate::{ComponentSpec, Usage, paths, peer_url, ports};
+use crate::{ComponentSpec, Usage, Version, paths, peer_url, ports};
 
 /// Needs no account: the id only has to differ from those of the host's own services.
 const USER: u32 = 232;
@@ -14,9 +14,8 @@ pub(crate) fn authority() -> String {
 }
 
 /// Without this, the API server answers streaming lists with an error.
-pub(super) fn reports_watch_progress(version: &str) -> bool {
-    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
-    !matches!(numbers[..], [3, 4, ..31] | [3, 5, ..13])
+pub(super) fn reports_watch_progress(etcd: Version) -> bool {
+    !matches!((etcd.series(), etcd.patch), ((3, 4), ..31) | ((3, 5), ..13))
 }
 
 pub(crate) fn add(draft: &mut Draft<'_>) {
