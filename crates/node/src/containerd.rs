@@ -70,7 +70,10 @@ async fn import(spec: &NodeSpec, archive: Input<'_>) -> Result<String, Error> {
     let containerd = spec.components.iter().find(|component| component.name == "containerd");
     let snapshotter = containerd.and_then(|component| component.env.get("CONTAINERD_SNAPSHOTTER"));
     let snapshotter = format!("--snapshotter={}", snapshotter.map_or("", String::as_str));
-    ctr(&["import", &snapshotter, "-"], archive, IMPORT_LIMIT).await
+    // Without this flag, ctr 2 does not print the images' names. ctr 1.6 lacks it.
+    let help = ctr(&["import", "--help"], Input::Empty, COMMAND_LIMIT).await?;
+    let local: &[&str] = if help.contains("--local") { &["--local"] } else { &[] };
+    ctr(&[&["import"], local, &[&snapshotter, "-"]].concat(), archive, IMPORT_LIMIT).await
 }
 
 async fn pin(name: &str) -> Result<(), Error> {

@@ -22,6 +22,7 @@ mod probe;
 mod process;
 mod protocols;
 mod reach;
+mod runc;
 mod stored;
 mod supervisor;
 mod swap;
@@ -29,6 +30,8 @@ mod vip;
 
 pub use commands::run;
 pub use error::Error;
+pub use runc::runc_without_cgroups;
+pub use slipway_plan::paths::RUNC_WITHOUT_CGROUPS;
 
 fn now() -> i64 {
     let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();

@@ -9,6 +9,8 @@ pub const BIN: &str = "/opt/slipway/bin";
 /// Links to those of the host's own tools that are used in place of the release's.
 pub const HOST_TOOLS: &str = "/run/slipway/bin";
 pub const AGENT: &str = "/opt/slipway/bin/slipway";
+/// A link to the agent, which under this name stands between containerd and runc.
+pub const RUNC_WITHOUT_CGROUPS: &str = "/var/lib/slipway/runc-without-cgroups";
 pub const SPEC: &str = "/var/lib/slipway/spec.json";
 pub const STATE: &str = "/var/lib/slipway";
 pub const LOGS: &str = "/var/log/slipway";

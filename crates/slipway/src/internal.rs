@@ -37,3 +37,10 @@ pub(crate) fn run(args: &[OsString]) -> ExitCode {
         1
     }))
 }
+
+#[cfg(target_os = "linux")]
+pub(crate) fn run_as_runc(args: &[OsString]) -> ExitCode {
+    let Err(error) = slipway_node::runc_without_cgroups(args);
+    let _ = writeln!(io::stderr(), "{}", error_chain(&error));
+    ExitCode::FAILURE
+}

@@ -30,6 +30,10 @@ fn main() -> ExitCode {
     if args.get(1).is_some_and(|first| first == "internal") {
         return internal::run(&args[2..]);
     }
+    #[cfg(target_os = "linux")]
+    if args.first().is_some_and(|name| name == slipway_node::RUNC_WITHOUT_CGROUPS) {
+        return internal::run_as_runc(&args[1..]);
+    }
     let kubectl_args = kubectl::split_off(&mut args);
     let cli = match args::parse(&args) {
         Ok(cli) => cli,

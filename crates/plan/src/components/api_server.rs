@@ -84,9 +84,7 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
         // Without this, open watches hold up a restart for a minute.
         "shutdown-watch-termination-grace-period" => "2s",
     };
-    if !etcd::reports_watch_progress(cluster.versions.etcd) {
-        flags.extend(flags! { "feature-gates" => "WatchList=false" });
-    }
+    flags.extend(cluster.versions.api_server_flags());
     for (name, value) in &cluster.config.kubernetes.api_server_args {
         // Naming one more plugin or gate should not quietly undo ours.
         let value = match (name.as_str(), flags.get(name)) {

@@ -4,18 +4,13 @@ use std::net::SocketAddr;
 
 use super::{CIPHER_SUITES, http_probe};
 use crate::node_spec::{Draft, flags};
-use crate::{ComponentSpec, Usage, Version, paths, peer_url, ports};
+use crate::{ComponentSpec, Usage, paths, peer_url, ports};
 
 /// Needs no account: the id only has to differ from those of the host's own services.
 const USER: u32 = 232;
 
 pub(crate) fn authority() -> String {
     paths::pki("etcd-ca.pem")
-}
-
-/// Without this, the API server answers streaming lists with an error.
-pub(super) fn reports_watch_progress(etcd: Version) -> bool {
-    !matches!((etcd.series(), etcd.patch), ((3, 4), ..31) | ((3, 5), ..13))
 }
 
 pub(crate) fn add(draft: &mut Draft<'_>) {
@@ -58,9 +53,8 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
         "peer-key-file" => peer,
         "cipher-suites" => CIPHER_SUITES.join(","),
         "snapshot-count" => 10_000,
-        "experimental-initial-corrupt-check" => true,
-        "experimental-watch-progress-notify-interval" => "5s",
     };
+    flags.extend(draft.cluster.versions.etcd_flags());
     if !draft.cluster.is_highly_available() {
         // A lone member cannot lose an election, so it need not wait a second to hold one.
         flags.extend(flags! { "heartbeat-interval" => 20, "election-timeout" => 100 });

@@ -113,6 +113,10 @@ fn configuration(draft: &Draft<'_>) -> Value {
         // Pods get none by default, and swap that is off now may be back after a reboot.
         set(json!({"failSwapOn": false}));
     }
+    // Cgroups that cannot be used may be of either version.
+    if facts.cgroups != Cgroups::V2 && cluster.versions.kubelet_refuses_cgroup_v1() {
+        set(json!({"failCgroupV1": false}));
+    }
     if facts.shares_kernel {
         // The disk and the swap are the machine owner's. Evicting pods would free next to nothing.
         set(json!({

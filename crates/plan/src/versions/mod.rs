@@ -1,7 +1,11 @@
 //! The versions of a cluster's components, and what differs between versions.
 
+mod history;
+mod known;
+pub(crate) mod settings;
 mod version;
 
+pub use self::known::{Flag, Gate, RemovedApi, feature_gate, flag, removed_apis};
 pub use self::version::Version;
 
 /// The versions from which every flag and config follows.
