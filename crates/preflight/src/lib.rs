@@ -4,6 +4,7 @@
 //! What it could not find out is `unknown`.
 
 mod aws;
+mod cgroups;
 mod hosts;
 mod ignition;
 mod install;
@@ -15,6 +16,7 @@ mod pulls;
 mod release;
 mod vsphere;
 
+pub use cgroups::check_cgroup_v1;
 pub use hosts::{Pairs, Peer, Surveyed, check_host};
 pub use ignition::check_ignition;
 pub use install::{Install, check_install};

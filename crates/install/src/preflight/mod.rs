@@ -301,5 +301,11 @@ fn machine_checks(platform: &Local, config: &InstallConfig) -> Vec<Finding> {
         Some(finding.fix(format!("Set it to {actual}, or leave it out.")))
     };
     let pools = [("controlPlane", &config.control_plane), ("compute[0]", &config.compute)];
-    platform.check().into_iter().chain(pools.into_iter().filter_map(mismatch)).collect()
+    let cgroups = slipway_preflight::check_cgroup_v1(config).filter(|_| Local::has_cgroup_v1());
+    platform
+        .check()
+        .into_iter()
+        .chain(cgroups)
+        .chain(pools.into_iter().filter_map(mismatch))
+        .collect()
 }

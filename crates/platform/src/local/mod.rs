@@ -70,6 +70,10 @@ impl Local {
         dir.owns_private() && Layout::of(dir).root().exists()
     }
 
+    pub fn has_cgroup_v1() -> bool {
+        !cgroups::is_unified()
+    }
+
     /// What would keep the nodes from starting. Only reads.
     pub fn check(&self) -> Vec<Finding> {
         let (running, to_start): (Vec<_>, Vec<_>) =

@@ -10,6 +10,7 @@ use slipway_finding::{Finding, Id, Status, listed};
 use slipway_plan::{Cgroups, Ground, HostAddress, Survey, Wishes, choose_address, is_old_kernel};
 
 pub use self::pairs::{Pairs, Peer};
+use crate::check_cgroup_v1;
 
 const MIN_FREE_MIB: u64 = 2 << 10;
 const AMPLE_FREE_MIB: u64 = 10 << 10;
@@ -51,6 +52,7 @@ pub fn check_host(
             .flatten(),
     );
     findings.extend(kernel(config, survey).into_iter().chain(occupants(config, survey)).flatten());
+    findings.extend(check_cgroup_v1(config).filter(|_| survey.cgroups == Cgroups::V1));
     findings.extend(cut_off(config, survey));
     let name = |it: Finding| {
         Finding { summary: format!("{}: {}", host.name, it.summary), ..it }.subject(&host.name)
@@ -250,7 +252,12 @@ mod tests {
 
     /// What is not a pass, for a sound master with this changed.
     fn findings(change: Value) -> Vec<String> {
-        let text = "apiVersion: v1\nmetadata: {name: a}\nbaseDomain: b.test\nplatform: {none: {hosts: [{name: m, role: master, address: m, nodeIP: 192.0.2.5}]}}";
+        findings_with("", change)
+    }
+
+    fn findings_with(more_config: &str, change: Value) -> Vec<String> {
+        let text = more_config.to_owned()
+            + "apiVersion: v1\nmetadata: {name: a}\nbaseDomain: b.test\nplatform: {none: {hosts: [{name: m, role: master, address: m, nodeIP: 192.0.2.5}]}}";
         let config =
             Document::parse("test", text.as_bytes()).unwrap().for_kubernetes().config.unwrap();
         let address = json!({"net": "192.0.2.5/24", "interface": "eth0", "mtu": 1500, "isAlias": false, "isPermanent": true, "isFleeting": false});
@@ -269,6 +276,15 @@ mod tests {
         let found =
             check_host(&config, &surveyed).0.into_iter().filter(|it| it.status != Status::Pass);
         found.map(|it| format!("{:?} {}", it.status, it.id)).collect()
+    }
+
+    #[test]
+    fn cgroup_v1_is_refused_only_where_the_kubelet_would_refuse_it() {
+        let strict = "kubernetes: {kubelet: {failCgroupV1: true}}\n";
+        let v1 = json!({"cgroups": "v1", "hasSwap": false});
+        assert_eq!(findings(v1.clone()), [""; 0]);
+        assert_eq!(findings_with(strict, json!({})), [""; 0]);
+        assert_eq!(findings_with(strict, v1), ["Fail node.cgroup-v1"]);
     }
 
     #[test]
