@@ -12,6 +12,7 @@ use slipway_registry::{Digest, MAX_DOCUMENT_BYTES};
 
 use crate::assemble::{Agent, Base, write_image};
 use crate::fallback::Fallback;
+use crate::fetch::has_package;
 use crate::prune::prune;
 use crate::workspace::Workspace;
 use crate::{Cache, Error, Recipe, Release, Sources, files};
@@ -30,6 +31,11 @@ pub struct Build {
 }
 
 impl Build {
+    /// All that decides the layers, but for the agent's.
+    fn inputs(&self) -> String {
+        format!("{BUILDER} {} {:?} {}", self.architecture, self.sources, self.recipe.digest())
+    }
+
     /// Refuses an agent that is for another architecture.
     pub fn check_agent(&self) -> Result<(), Error> {
         let mut header = Vec::new();
@@ -48,10 +54,45 @@ impl Build {
 }
 
 /// Builds a release for one architecture. For a new agent it remakes only the agent's layer. With a
-/// warm cache it uses no network, unless a component there came from a fallback source.
+/// warm cache it uses no network, unless the recipe or a component there is a fallback.
 pub async fn build(cache: &Cache, build: &Build, events: &Events) -> Result<Release, Error> {
-    let Build { recipe, sources, architecture, agent } = build;
-    let inputs = format!("{BUILDER} {architecture} {sources:?} {}", recipe.digest());
+    let is_packaged =
+        |recipe: &&Recipe| recipe.parts().iter().all(|it| has_package(it, &build.architecture));
+    let Some(stand_in) = build.recipe.stand_in().filter(is_packaged) else {
+        return build_exactly(cache, build, events).await;
+    };
+    let (wanted, packaged) = (build.recipe.kubernetes_version(), stand_in.without_upstream());
+    let announce = |reason: &str| {
+        events.info(format!(
+            "Taking Kubernetes {}, the newest that packages have, since {reason}. \
+             `--release kubernetes:{wanted}` takes nothing older.",
+            packaged.kubernetes_version()
+        ));
+    };
+    if build.sources == Sources::Packages {
+        announce(&format!("SLIPWAY_SOURCES=packages rules out upstream's {wanted}"));
+        return build_exactly(cache, &Build { recipe: stand_in.clone(), ..build.clone() }, events)
+            .await;
+    }
+    let inputs = build.inputs();
+    let is_cached =
+        recall::<Base>(cache, &Digest::of(inputs.as_bytes())).is_some_and(|it| it.is_whole(cache));
+    // Once upstream has answered, a download that breaks is an error, and no reason to go older.
+    if is_cached || Fallback::new(cache, &inputs, build, events).upstream_answers().await {
+        return build_exactly(cache, build, events).await;
+    }
+    let reason = format!("upstream's downloads for {wanted} are out of reach");
+    announce(&reason);
+    let mut built =
+        build_exactly(cache, &Build { recipe: packaged, ..build.clone() }, events).await;
+    if let Err(Error::Unavailable { attempts, .. }) = &mut built {
+        attempts.push(reason);
+    }
+    built
+}
+
+async fn build_exactly(cache: &Cache, build: &Build, events: &Events) -> Result<Release, Error> {
+    let (Build { architecture, agent, .. }, inputs) = (build, build.inputs());
     let release_key = Digest::of(format!("{inputs} {}", fingerprint(agent)?).as_bytes());
     let fallback = Fallback::new(cache, &inputs, build, events);
     let cached = recall_release(cache, &release_key)?;

@@ -42,6 +42,15 @@ pub struct Component {
     pub end_of_support: Option<String>,
 }
 
+/// When the upstream project stops mending a version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EndOfSupport {
+    /// The last day, as `YYYY-MM-DD`.
+    pub day: String,
+    /// That day's last second, in UTC.
+    pub time: SystemTime,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Images {
     pub pause: PodImage,
@@ -70,8 +79,9 @@ impl Contents {
 
     /// A warning for each component whose upstream support has ended by `now`.
     pub fn support_warnings(&self, now: SystemTime) -> Vec<Finding> {
-        let warn = |Component { name, version, end_of_support, .. }: &Component| {
-            let day = end_of_support.as_ref().filter(|day| end_of(day).is_some_and(|t| t < now))?;
+        let warn = |component: &Component| {
+            let Component { name, version, .. } = component;
+            let EndOfSupport { day, .. } = component.support_ends().filter(|it| it.time < now)?;
             let summary = format!("upstream support for {name} {version} ended on {day}");
             let fix = "For a cluster that matters, use a release with a newer version.";
             Some(Finding::warn("release.out-of-support", summary).fix(fix).subject(name))
@@ -118,6 +128,15 @@ impl Contents {
             Some(word) => Err(format!("{word:?} is not a valid name or version")),
             None => Ok(()),
         }
+    }
+}
+
+impl Component {
+    /// The release's own date, or else this slipway's, which may have been announced since.
+    pub fn support_ends(&self) -> Option<EndOfSupport> {
+        let known = || crate::recipe::end_of_support(&self.name, &self.version);
+        let day = self.end_of_support.clone().or_else(known)?;
+        Some(EndOfSupport { time: end_of(&day)?, day })
     }
 }
 

@@ -96,7 +96,7 @@ impl Error {
             Self::Setting { fix, .. } => ("release.setting-invalid", fix),
             Self::UnknownVersion { .. } => (
                 "release.version-unknown",
-                "Choose one of these versions, or build another with `release new --recipe FILE`.",
+                "Choose one of these or a patch of it, or build another with `release new --recipe FILE`.",
             ),
             Self::Recipe { .. } => {
                 ("release.recipe-invalid", "Correct the recipe; docs/release.md has its format.")
@@ -157,7 +157,7 @@ impl Error {
                 "Run slipway on a machine of the release's architecture, or pass --installer.",
             ),
             Self::MixedVersions(_) => {
-                ("release.version-unknown", "Name one exactly, as in --release kubernetes:1.34.11.")
+                ("release.version-unknown", "Name one exactly, as in --release kubernetes:1.34.3.")
             }
             Self::NotARelease { .. } | Self::Pull { .. } => {
                 ("release.invalid", "Name the release image itself, not one of its components.")

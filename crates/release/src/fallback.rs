@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use slipway_finding::{Events, printable, redact};
 use slipway_registry::Digest;
 
-use crate::fetch::{all_answer, apt_offers_any, has_apt, is_source_of};
+use crate::fetch::{all_answer, apt_offers_any, has_apt, has_package, is_source_of};
 use crate::recipe::{Apt, Part, Source};
 use crate::workspace::Workspace;
 use crate::{Build, Cache, Component};
@@ -49,18 +49,33 @@ impl<'a> Fallback<'a> {
     /// Whether a source that the recipe prefers to a component's own answers now. If every component
     /// came from its first source, no server is asked.
     pub(crate) async fn can_end(&self, components: &[Component]) -> bool {
-        if is_within(&self.failure, LATELY) {
-            return false;
-        }
-        let Build { sources, architecture, .. } = self.build;
+        !is_within(&self.failure, LATELY)
+            && self.ask(self.passed_over(components)).await.contains(&true)
+    }
+
+    /// Whether upstream offers every component that has no package.
+    pub(crate) async fn upstream_answers(&self) -> bool {
+        let parts = self.build.recipe.parts().iter();
+        let unpackaged = parts.filter(|part| !has_package(part, &self.build.architecture));
+        !self
+            .ask(unpackaged.filter_map(|part| part.sources.first()).collect())
+            .await
+            .contains(&false)
+    }
+
+    /// Whether each source offers all its downloads in time.
+    async fn ask(&self, sources: Vec<&Source>) -> Vec<bool> {
+        let Build { sources: allowed, architecture, .. } = self.build;
         let patience = if is_within(&self.silence, LATELY) { SHORT_PATIENCE } else { PATIENCE };
         let ask =
-            |source| tokio::time::timeout(patience, all_answer(source, *sources, architecture));
-        let answers = join_all(self.passed_over(components).into_iter().map(ask)).await;
+            |source| tokio::time::timeout(patience, all_answer(source, *allowed, architecture));
+        let answers = join_all(sources.into_iter().map(ask)).await;
         if patience == PATIENCE && answers.iter().any(Result::is_err) {
+            // Before the first build, the cache has no folder for this yet.
+            let _ = self.silence.parent().map(fs::create_dir_all);
             let _ = fs::write(&self.silence, "");
         }
-        answers.contains(&Ok(true))
+        answers.into_iter().map(|answer| answer == Ok(true)).collect()
     }
 
     /// The sources that the recipe prefers to those that the components came from.

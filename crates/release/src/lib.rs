@@ -30,7 +30,7 @@ mod workspace;
 pub use boot::{Appliance, BootImages, MachineImage};
 pub use build::{Build, build};
 pub use cache::Cache;
-pub use contents::{Component, Contents, Images, PodImage};
+pub use contents::{Component, Contents, EndOfSupport, Images, PodImage};
 pub use error::Error;
 pub use export::publish;
 pub use fetch::Sources;

@@ -157,7 +157,9 @@ pub(super) fn contents(tree: &Path, role: Role) -> io::Result<Shipment> {
 }
 
 fn keep_those_of(role: Role, shipment: &mut Shipment) {
-    let is_masters = |program: &str| program == "kubectl" || CONTROL_PLANE.contains(&program);
+    let is_masters = |program: &str| {
+        ["kubectl", "etcdctl", "etcdutl"].contains(&program) || CONTROL_PLANE.contains(&program)
+    };
     shipment
         .files
         .retain(|it| role == Role::Master || !it.path.strip_prefix("bin/").is_some_and(is_masters));

@@ -158,11 +158,20 @@ fn is_usable(origin: &Origin<'_>, sources: Sources, architecture: &str) -> bool 
     }
 }
 
+/// Whether the component can be had without its upstream project.
+pub(crate) fn has_package(part: &Part, architecture: &str) -> bool {
+    let mut origins = part.sources.iter().filter_map(Source::origin);
+    origins.any(|origin| is_usable(&origin, Sources::Packages, architecture))
+}
+
 /// Whether a built component came from this source.
 pub(crate) fn is_source_of(source: &Source, component: &Component) -> bool {
     let has_label = match source.origin() {
         Some(Origin::Upstream(_)) => component.source == "upstream",
         Some(Origin::Conda(conda)) => component.source == conda::label(conda),
+        Some(Origin::Apt(Apt { suite: Some(suite), .. })) => {
+            component.source.strip_prefix("apt ") == Some(suite)
+        }
         Some(Origin::Apt(_)) | None => component.source.starts_with("apt "),
     };
     has_label && source.version().is_none_or(|version| version == component.version)

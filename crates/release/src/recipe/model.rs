@@ -81,6 +81,8 @@ pub(crate) struct Apt {
     /// The first gives the component its version.
     pub(crate) packages: Vec<String>,
     pub(crate) minimum_version: Option<String>,
+    /// A suite of Debian's, in place of the one that serves the rest of the build.
+    pub(crate) suite: Option<String>,
     /// Also fetch the `lib*` packages that these depend on.
     #[serde(default)]
     pub(crate) with_libraries: bool,
@@ -123,4 +125,22 @@ impl Part {
 /// Whether `version` is `series` itself or one of its releases.
 pub(crate) fn in_series(version: &str, series: &str) -> bool {
     version.strip_prefix(series).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+pub(crate) fn is_at_least(version: &str, minimum: &str) -> bool {
+    let numbers = |version: &str| -> Vec<u64> {
+        version.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse().ok()).collect()
+    };
+    numbers(version) >= numbers(minimum)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!(is_at_least("1.10.0", "1.6") && is_at_least("3.4.16", "3.4.16"));
+        assert!(!is_at_least("3.3.25", "3.4.16") && !is_at_least("", "1"));
+    }
 }

@@ -97,21 +97,7 @@ async fn an_upstream_that_answers_wrongly_costs_one_build_an_hour_and_never_the_
 async fn a_cached_release_of_packages_only_asks_no_server() {
     let mut world = World::new();
     world.sources = Sources::Packages;
-    // Each component gets a package with all of its files, after its upstream source.
-    for component in &mut world.components {
-        let name = component["name"].as_str().unwrap();
-        let applets = "[\0[[\0httpd\0nc\0nslookup\0sh\0usleep\0wget\0\0";
-        let files = component["files"].as_array().unwrap().iter();
-        let members: Vec<_> = files.map(|it| (it.as_str().unwrap(), program(applets))).collect();
-        let (path, package) = (format!("noarch/{name}-1.0-0.conda"), conda(&members));
-        let source = json!({"conda": {
-            "version": "1.34.3",
-            "channel": format!("{}/mirror", world.server.url),
-            "packages": {&path: Digest::of(&package).hex()},
-        }});
-        world.server.put(&format!("/mirror/{path}"), package);
-        component["sources"].as_array_mut().unwrap().push(source);
-    }
+    world.add_packages();
     world.build().await.unwrap();
     let requests = world.server.request_count();
     assert_eq!(source_of_runc(&world).await, "mirror");

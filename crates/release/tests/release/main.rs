@@ -4,6 +4,7 @@
 mod cache;
 mod downloads;
 mod layouts;
+mod minors;
 mod mirrors;
 mod programs;
 mod recipes;

@@ -68,6 +68,8 @@ async fn every_program_of_a_real_release_runs_in_an_empty_root() {
             "bin/mkfs.xfs" => ("-V", "mkfs.xfs version"),
             "bin/nft" => ("--version", "nftables v"),
             "bin/etcd" => ("--version", "etcd Version: 3."),
+            "bin/etcdctl" | "bin/etcdutl" => ("version", "tl version: 3.5."),
+            "bin/containerd" => ("--version", "containerd/v2 "),
             "bin/runc" => ("--version", "libseccomp: 2."),
             kubernetes if kubernetes.starts_with("bin/kube") => ("--version", "Kubernetes v1.34."),
             plugin if plugin.starts_with("cni/") => ("", "CNI protocol versions"),

@@ -2,10 +2,12 @@
 
 use std::fs;
 
+use serde_json::json;
 use slipway_release::{Error, Recipe};
 
 use crate::support::assert_fails;
-use crate::support::upstream::BUILTIN;
+
+const BUILTIN: &str = include_str!("../../src/recipe/kubernetes.yaml");
 
 fn read(text: impl AsRef<[u8]>) -> Result<Recipe, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -15,17 +17,18 @@ fn read(text: impl AsRef<[u8]>) -> Result<Recipe, Error> {
 
 #[test]
 fn an_unknown_version_lists_the_known_ones() {
-    for version in ["1.3", "1.34.1", "1.34.", "1.35", "latest", ""] {
+    for version in ["1.3", "1.32", "1.38.0", "1.34.", "1.34.03", "1.36.9/..", "1.36é", "latest", ""]
+    {
         let outcome = Recipe::builtin(Some(version));
-        assert_fails(outcome, "release.version-unknown", "one for 1.34, 1.34.11, 1.34.3");
+        assert_fails(outcome, "release.version-unknown", "one for 1.37, 1.36, 1.35, 1.34, 1.33");
     }
 }
 
 #[test]
 fn line_endings_and_a_byte_order_mark_change_nothing() {
-    let expected = format!("{:?}", Recipe::builtin(Some("v1.34")).unwrap());
+    let expected = format!("{:?}", read(BUILTIN).unwrap());
     let windows = format!("\u{feff}{}", BUILTIN.replace('\n', "\r\n"));
-    for text in [BUILTIN, BUILTIN.trim_end(), &windows, &format!("---\n{BUILTIN}\n\n")] {
+    for text in [BUILTIN.trim_end(), &windows, &format!("---\n{BUILTIN}\n\n")] {
         assert_eq!(format!("{:?}", read(text).unwrap()), expected);
     }
 }
@@ -34,24 +37,36 @@ fn line_endings_and_a_byte_order_mark_change_nothing() {
 fn a_mistake_is_named_with_its_place() {
     for (right, wrong, words) in [
         ("format: 1", "format: 2", "it has format 2"),
-        ("  files: [bin/etcd]", "  fiels: [bin/etcd]", "line"),
+        ("  files: [bin/runc]", "  fiels: [bin/runc]", "line"),
         ("name: etcd", "name: runc", "components[3] (runc): the name"),
         ("name: etcd", "name: store", "needs a component named etcd"),
-        ("[bin/etcd]", "[bin/etcdctl]", "must include bin/etcd"),
-        ("[bin/etcd]", "[bin/etcd, bin/../../x]", "components[1] (etcd): files:"),
+        ("[bin/etcd, ", "[", "must include bin/etcd"),
+        ("bin/etcdutl]", "bin/../../x]", "components[1] (etcd): files:"),
         ("[mkfs.ext2,", "[../mkfs.ext2,", "must be a bare file name"),
         ("2026-10-27", "2026-02-30", "is not a date"),
-        ("amd64: 4777a", "amd64: 4777", "sources[0]: \"4777"),
+        ("amd64: f6ae8", "amd64: f6ae", "sources[0]: \"f6ae"),
         ("        checksums: \"{url}.sha256\"\n", "", "needs sha256 or checksums"),
         ("url: https://dl", "url: file://dl", "must start with https://"),
-        ("[etcd-server]", "[--purge]", "is not a package name"),
-        ("[etcd-server]", "[]", "nothing to fetch"),
+        ("[passt]", "[--purge]", "is not a package name"),
+        ("[passt]", "[]", "nothing to fetch"),
+        ("[passt]", "[passt], suite: \"sid main\"", "is not a suite's name"),
+        ("withLibraries: true", "withLibraries: true, suite: sid", "libraries cannot come"),
+        ("version: 3.7.1", "version: 3.4.45", "etcd needs a source of version 3.5 or later"),
         ("{cni: .}", "{cin: .}", "paths: \"cin\""),
         ("- apt: {packages: [passt]}", "- paths: {}", "exactly one of"),
     ] {
         assert!(BUILTIN.contains(right), "{right}");
         assert_fails(read(BUILTIN.replacen(right, wrong, 1)), "release.recipe-invalid", words);
     }
+}
+
+#[test]
+fn a_recipe_of_the_first_release_keeps_every_source_but_etcd_3_4() {
+    let recipe = json!(read(include_str!("../../formats/recipe.v1.yaml")).unwrap());
+    let sources = recipe["components"][1]["sources"].as_array().unwrap();
+    let [upstream, apt] = &sources[..] else { panic!("{sources:?}") };
+    assert_eq!(upstream["upstream"]["version"], "3.5.33");
+    assert_eq!(apt["apt"]["minimumVersion"], "3.5");
 }
 
 #[test]

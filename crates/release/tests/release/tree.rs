@@ -20,6 +20,7 @@ async fn upstreams_downloads_become_a_nodes_files() {
     assert_eq!(
         files.join(" "),
         "bin/busybox bin/containerd bin/containerd-shim-runc-v2 bin/ctr bin/etcd \
+         bin/etcdctl bin/etcdutl \
          bin/kube-apiserver bin/kube-controller-manager bin/kube-proxy bin/kube-scheduler \
          bin/kubectl bin/kubelet bin/runc bin/sh bin/slipway cni/bandwidth cni/bridge \
          cni/host-local cni/loopback cni/portmap cni/ptp images/coredns.tar images/pause.tar \
@@ -71,6 +72,16 @@ async fn a_component_earns_a_warning_the_day_after_its_support_ends() {
     let warnings = release.contents().support_warnings(last_second + Duration::from_secs(1));
     let summaries: Vec<_> = warnings.iter().map(|warning| &warning.summary).collect();
     assert_eq!(summaries, ["upstream support for etcd 3.5.33 ended on 2020-01-31"]);
+}
+
+#[tokio::test]
+async fn a_date_that_the_release_lacks_comes_from_this_slipway() {
+    let mut world = World::new();
+    world.component("etcd")["endOfSupport"] = json!({});
+    let release = world.build().await.unwrap();
+    let components = &release.contents().components;
+    let day = |name| Some(components.iter().find(|it| it.name == name)?.support_ends()?.day);
+    assert_eq!([day("etcd"), day("runc")], [Some("2027-07-08".to_owned()), None]);
 }
 
 #[tokio::test]

@@ -33,6 +33,7 @@ fn one_command_gives_a_working_and_secure_cluster_that_leaves_no_trace() {
         rows,
         ["master-0 Ready control-plane", "worker-0 Ready worker", "worker-1 Ready worker"]
     );
+    assert_eq!(cluster.run("kubectl get nodes -o wide").matches("containerd://2.").count(), 3);
     cluster.assert_pods_talk(["worker-0", "worker-1"]);
     cluster.assert_a_pod_cannot_pass_for_another();
     cluster.run("wait-for bootstrap-complete");

@@ -1,14 +1,13 @@
 //! Which release a cluster runs.
 
 use std::fs;
-use std::io::Write;
 use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
 use slipway_testbed::Run;
 
-use crate::support::{BINARY, Cluster, ENVIRONMENT, events, seal};
+use crate::support::{BINARY, Cluster, events, seal};
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
@@ -35,34 +34,4 @@ fn a_cluster_keeps_its_agent_under_a_newer_slipway() {
     assert_eq!(cluster.json("status")["releaseDigest"], digest);
     let agent = format!("/proc/{}/exe", cluster.process("worker-0", "slipway").unwrap());
     assert!(fs::read(agent).unwrap() == fs::read(BINARY).unwrap());
-}
-
-/// What a machine gets whose mirror has no etcd 3.5, such as Ubuntu's.
-#[test]
-#[ignore = "needs root and the package mirrors"]
-fn a_recipe_with_etcd_3_4_gives_a_highly_available_cluster() {
-    let cluster = Cluster::new(3, 0);
-    let built_in = include_str!("../../../release/src/recipe/kubernetes-1.34.yaml");
-    let mut recipe = tempfile::NamedTempFile::new().unwrap();
-    recipe
-        .write_all(
-            built_in.replace(r#"minimumVersion: "3.4.16""#, r#"minimumVersion: "9""#).as_bytes(),
-        )
-        .unwrap();
-    let release = format!("oci:{}", cluster.scratch.path().join("release").display());
-    let mut build = Command::new(BINARY);
-    build
-        .envs(ENVIRONMENT)
-        .args(["release", "new", "--to", &release, "--recipe"])
-        .arg(recipe.path());
-    let printed = build.run(Duration::from_secs(1800)).unwrap();
-    assert!(
-        printed.lines().any(|row| row.starts_with("etcd ") && row.contains("3.4.16")),
-        "{printed}"
-    );
-
-    let _sealed = seal();
-    cluster.configure(|config| config["release"] = json!(release));
-    assert!(cluster.create().contains(&"release.out-of-support".to_owned()));
-    cluster.start(&cluster.web_pod("a", "master-2"));
 }

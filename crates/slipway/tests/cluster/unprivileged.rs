@@ -56,6 +56,7 @@ fn an_ordinary_user_with_subordinate_ids_gets_the_same_cluster() {
     cluster.add_disks("worker-0", &[]);
     let has_egress = || !cluster.create().contains(&"local.egress-unavailable".to_owned());
     assert!(!has_egress());
+    assert_eq!(cluster.run("kubectl get nodes -o wide").matches("containerd://2.").count(), 3);
     cluster.assert_pods_talk(["worker-0", "worker-1"]);
     cluster.claim("data", json!(null), "Filesystem");
     assert_eq!(cluster.with_claims(&["data"], &[], "echo x >/data/x; cat /data/x"), "x\n");

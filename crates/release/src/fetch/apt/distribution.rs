@@ -14,6 +14,9 @@ pub(super) struct Distribution {
     codename: String,
 }
 
+/// An address, a suite and a pocket such as `-updates`.
+type Mirror<'a> = (&'a str, &'a str, &'a str);
+
 /// A suite as the lines of a `sources.list`. They may hold passwords.
 pub(super) struct Suite {
     pub(super) name: String,
@@ -52,11 +55,31 @@ impl Distribution {
         }
     }
 
+    pub(super) fn is_debian(&self) -> bool {
+        !self.is_ubuntu
+    }
+
     /// The suites to try, best first. `configured` has `URI RELEASE COMPONENT` on each line.
-    ///
-    /// Only the distribution's own key is trusted, which rules out a vendor's repository that
-    /// uses the same suite name.
     pub(super) fn suites(&self, configured: &str, architecture: &str) -> Vec<Suite> {
+        let mirrors = self.mirrors(configured);
+        let borrows = !self.is_ubuntu && self.codename != PREFERRED_DEBIAN;
+        let names = borrows.then_some(Some(PREFERRED_DEBIAN)).into_iter().chain([None]);
+        names.filter_map(|name| self.suite(name, &mirrors, architecture)).collect()
+    }
+
+    /// A suite that a recipe names. It has no pockets, since sid lacks them.
+    pub(super) fn named_suite(
+        &self,
+        name: &str,
+        configured: &str,
+        architecture: &str,
+    ) -> Option<Suite> {
+        let mut mirrors = self.mirrors(configured);
+        mirrors.retain(|(_, _, pocket)| pocket.is_empty());
+        self.suite(Some(name), &mirrors, architecture)
+    }
+
+    fn mirrors<'a>(&self, configured: &'a str) -> Vec<Mirror<'a>> {
         let mut mirrors = Vec::new();
         for line in configured.lines() {
             let [uri, release, "main"] = *line.split(' ').collect::<Vec<_>>() else { continue };
@@ -70,26 +93,31 @@ impl Distribution {
         if mirrors.iter().any(|&(_, base, pocket)| base == self.codename && pocket.is_empty()) {
             mirrors.retain(|&(_, base, _)| base == self.codename);
         }
+        mirrors
+    }
+
+    /// With no name, it is the machine's own. Only the distribution's own key is trusted, which
+    /// rules out a vendor's repository that uses the same suite name.
+    fn suite(
+        &self,
+        name: Option<&str>,
+        mirrors: &[Mirror<'_>],
+        architecture: &str,
+    ) -> Option<Suite> {
         let components = if self.is_ubuntu { "main universe" } else { "main" };
         let architecture = if architecture == "ppc64le" { "ppc64el" } else { architecture };
         let options = format!("arch={architecture} target=Packages signed-by={}", self.keyring());
-        let suite = |name: Option<&str>| {
-            let line = |(uri, base, pocket): &(&str, &str, &str)| {
-                format!("deb [{options}] {uri} {}{pocket} {components}\n", name.unwrap_or(base))
-            };
-            let mut lines: Vec<_> = mirrors.iter().map(line).collect();
-            lines.sort();
-            lines.dedup();
-            Suite {
-                name: name.unwrap_or(&self.codename).to_owned(),
-                architecture: architecture.to_owned(),
-                sources: lines.concat(),
-            }
+        let line = |(uri, base, pocket): &Mirror<'_>| {
+            format!("deb [{options}] {uri} {}{pocket} {components}\n", name.unwrap_or(base))
         };
-        let borrows = !self.is_ubuntu && self.codename != PREFERRED_DEBIAN;
-        let suites =
-            borrows.then(|| suite(Some(PREFERRED_DEBIAN))).into_iter().chain([suite(None)]);
-        suites.filter(|suite| !suite.sources.is_empty()).collect()
+        let mut lines: Vec<_> = mirrors.iter().map(line).collect();
+        lines.sort();
+        lines.dedup();
+        (!lines.is_empty()).then(|| Suite {
+            name: name.unwrap_or(&self.codename).to_owned(),
+            architecture: architecture.to_owned(),
+            sources: lines.concat(),
+        })
     }
 }
 
@@ -116,6 +144,14 @@ mod tests {
                 ["http://a.test/ bookworm main", "http://s.test/ bookworm-security main"]
             ]
         );
+    }
+
+    #[test]
+    fn a_named_suite_comes_from_the_main_mirror_alone() {
+        let debian = Distribution::parse("ID=debian\nVERSION_CODENAME=trixie\n").unwrap();
+        let configured = "http://a.test/ trixie main\nhttp://s.test/ trixie-security main\n";
+        let sources = debian.named_suite("sid", configured, "amd64").unwrap().sources;
+        assert_eq!(sources.split_once("] ").unwrap().1, "http://a.test/ sid main\n");
     }
 
     #[test]

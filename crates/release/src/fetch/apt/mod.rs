@@ -5,19 +5,20 @@ mod distribution;
 mod package;
 mod repository;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_finding::Progress;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::distribution::Distribution;
-use self::package::{Package, is_at_least};
+use self::package::Package;
 use self::repository::{Problem, Repository};
 use super::{Artifact, Failure, Fetched, MAX_DOWNLOAD_BYTES, digest_of};
-use crate::recipe::Apt;
+use crate::recipe::{Apt, is_at_least};
 use crate::workspace::Workspace;
 use crate::{Error, files};
 
@@ -26,8 +27,18 @@ const MAX_PACKAGES: usize = 500;
 pub(super) struct Client {
     workspace: Arc<Workspace>,
     distribution: Result<Distribution, String>,
-    /// One suite serves the whole build, so that programs and libraries match.
-    repository: OnceCell<Result<Repository, Problem>>,
+    /// The suites that sources name. One more, with no name, serves the rest of the build, so that
+    /// programs and libraries match.
+    repositories: Mutex<BTreeMap<Option<String>, Arc<OnceCell<Opened>>>>,
+}
+
+type Opened = Result<Arc<Repository>, Problem>;
+
+/// What a suite has of one source.
+struct Offer {
+    repository: Arc<Repository>,
+    packages: Vec<Package>,
+    version: String,
 }
 
 impl From<Problem> for Failure {
@@ -42,7 +53,7 @@ impl From<Problem> for Failure {
 impl Client {
     pub(super) fn new(workspace: &Arc<Workspace>) -> Self {
         let (workspace, distribution) = (Arc::clone(workspace), Distribution::detect());
-        Self { workspace, distribution, repository: OnceCell::new() }
+        Self { workspace, distribution, repositories: Mutex::default() }
     }
 
     /// Why apt cannot be used on this machine at all.
@@ -51,30 +62,58 @@ impl Client {
     }
 
     pub(super) async fn fetch(&self, component: &str, apt: &Apt) -> Result<Fetched, Failure> {
-        let repository = self.repository.get_or_init(|| self.open()).await;
-        let repository = repository.as_ref().map_err(Problem::clone)?;
-        let lacks = |what| Failure::Unavailable(format!("{} has no {what}", repository.suite));
-        let mut packages = repository.show(&apt.packages).await?;
-        let version = version_among(&packages, apt).map_err(lacks)?;
+        let Offer { repository, mut packages, version } =
+            self.offer(apt).await?.map_err(Failure::Unavailable)?;
         if apt.with_libraries {
-            packages = libraries_of(repository, packages).await?;
+            packages = libraries_of(&repository, packages).await?;
         }
-        let artifacts = self.download(repository, component, &packages).await?;
+        let artifacts = self.download(&repository, component, &packages).await?;
         Ok(Fetched { version, source: format!("apt {}", repository.suite), artifacts })
     }
 
     /// Whether apt has the packages, or nothing if its lists cannot be read.
     pub(super) async fn offers(&self, apt: &Apt) -> Option<bool> {
-        let repository = self.repository.get_or_init(|| self.open()).await.as_ref().ok()?;
-        Some(version_among(&repository.show(&apt.packages).await.ok()?, apt).is_ok())
+        Some(self.offer(apt).await.ok()?.is_ok())
     }
 
-    async fn open(&self) -> Result<Repository, Problem> {
+    /// The inner error says what lists that could be read lack.
+    async fn offer(&self, apt: &Apt) -> Result<Result<Offer, String>, Problem> {
+        if let (Some(suite), Ok(distribution)) = (&apt.suite, &self.distribution)
+            && !distribution.is_debian()
+        {
+            return Ok(Err(format!("{suite} is Debian's, and this machine is Ubuntu")));
+        }
+        let repository = self.repository(apt.suite.as_deref()).await?;
+        let packages = repository.show(&apt.packages).await?;
+        let mut version = version_among(&packages, apt);
+        if apt.suite.is_some() {
+            // The programs run with the libraries of the build's own suite.
+            let libc = self.repository(None).await?.show(&["libc6".to_owned()]).await?;
+            let libc = libc.first().map(Package::upstream_version).unwrap_or_default();
+            version = version.and_then(|version| fit_libc(&packages, &libc).map(|()| version));
+        }
+        Ok(match version {
+            Ok(version) => Ok(Offer { repository, packages, version }),
+            Err(what) => Err(format!("{} has no {what}", repository.suite)),
+        })
+    }
+
+    async fn repository(&self, suite: Option<&str>) -> Opened {
+        let key = suite.map(str::to_owned);
+        let cell = Arc::clone(self.repositories.lock().await.entry(key).or_default());
+        cell.get_or_init(|| self.open(suite)).await.clone()
+    }
+
+    async fn open(&self, name: Option<&str>) -> Opened {
         let distribution =
             self.distribution.as_ref().map_err(|e| Problem::Unavailable(e.clone()))?;
         let mut failure = "the machine's apt sources name no mirror of its distribution".to_owned();
-        let suites = distribution
-            .suites(&repository::configured_sources().await?, &self.workspace.architecture);
+        let (configured, architecture) =
+            (repository::configured_sources().await?, &self.workspace.architecture);
+        let suites = match name {
+            Some(name) => Vec::from_iter(distribution.named_suite(name, &configured, architecture)),
+            None => distribution.suites(&configured, architecture),
+        };
         for (index, suite) in suites.iter().enumerate() {
             let events = &self.workspace.events;
             events.info(match index {
@@ -83,7 +122,7 @@ impl Client {
             });
             match Repository::open(self.workspace.new_path(), suite).await {
                 Err(Problem::Unavailable(reason)) => failure = format!("{}: {reason}", suite.name),
-                outcome => return outcome,
+                outcome => return outcome.map(Arc::new),
             }
         }
         Err(Problem::Unavailable(failure))
@@ -155,6 +194,16 @@ fn version_among(packages: &[Package], apt: &Apt) -> Result<String, String> {
     }
 }
 
+/// Says what is lacking if one of the packages needs a newer C library.
+fn fit_libc(packages: &[Package], libc: &str) -> Result<(), String> {
+    let needs_newer =
+        |it: &&Package| it.oldest_libc.as_ref().is_some_and(|o| !is_at_least(libc, o));
+    match packages.iter().find(needs_newer) {
+        Some(package) => Err(format!("{} that runs with glibc {libc}", package.name)),
+        None => Ok(()),
+    }
+}
+
 /// The library packages among `packages` and all that they depend on.
 async fn libraries_of(
     repository: &Repository,
@@ -182,4 +231,20 @@ async fn libraries_of(
 fn folder_bytes(folder: &Path) -> u64 {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_suites_package_must_run_with_the_releases_c_library() {
+        let packages = Package::parse_all(&format!(
+            "Package: tool\nVersion: 2\nArchitecture: amd64\nDepends: runc, libc6 (>= 2.42)\n\
+             Size: 5\nSHA256: {}\n",
+            slipway_registry::Digest::of(b"").hex()
+        ));
+        assert_eq!(fit_libc(&packages, "2.42"), Ok(()));
+        assert_eq!(fit_libc(&packages, "2.41").unwrap_err(), "tool that runs with glibc 2.41");
+    }
 }

@@ -13,6 +13,8 @@ pub(super) struct Package {
     pub(super) digest: Digest,
     /// The first of each set of alternatives.
     pub(super) depends: Vec<String>,
+    /// The oldest C library that its programs run with.
+    pub(super) oldest_libc: Option<String>,
 }
 
 impl Package {
@@ -29,10 +31,10 @@ impl Package {
             stanza.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
         };
         let word = |name| field(name).filter(|v| is_word(v) && !v.contains('/')).map(str::to_owned);
-        let relations = ["Pre-Depends", "Depends"].into_iter().filter_map(field);
-        let depends = relations
-            .flat_map(|list| list.split(','))
-            .filter_map(|relation| relation.trim().split([' ', ':', '|', '(']).next());
+        let lists = ["Pre-Depends", "Depends"].into_iter().filter_map(field);
+        let mut relations = lists.flat_map(|list| list.split(',')).map(str::trim);
+        let depends = relations.clone().filter_map(|it| it.split([' ', ':', '|', '(']).next());
+        let libc = relations.find_map(|it| it.strip_prefix("libc6 (>= ")?.strip_suffix(')'));
         Some(Self {
             name: word("Package")?,
             version: word("Version")?,
@@ -40,6 +42,7 @@ impl Package {
             size: field("Size")?.parse().ok()?,
             digest: Digest::from_hex(field("SHA256")?).ok()?,
             depends: depends.map(str::to_owned).collect(),
+            oldest_libc: libc.filter(|it| is_word(it)).map(str::to_owned),
         })
     }
 
@@ -60,13 +63,6 @@ pub(super) fn is_library(package: &str) -> bool {
     package.starts_with("lib") || package.starts_with("zlib")
 }
 
-pub(super) fn is_at_least(version: &str, minimum: &str) -> bool {
-    let numbers = |version: &str| -> Vec<u64> {
-        version.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse().ok()).collect()
-    };
-    numbers(version) >= numbers(minimum)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,7 +71,7 @@ mod tests {
     fn a_stanza_gives_version_file_name_and_dependencies() {
         let stanza = format!(
             "Package: tool\nVersion: 1:1.7.24~ds1-6+b1\nInstalled-Size: 9\nArchitecture: amd64\n\
-             Depends: liba1 (>= 2) | libb1, perl:any\nPre-Depends: libc6\nSize: 5\nSHA256: {}\n",
+             Depends: liba1 (>= 2) | libb1, perl:any\nPre-Depends: libc6 (>= 2.34)\nSize: 5\nSHA256: {}\n",
             Digest::of(b"").hex()
         );
         let packages = Package::parse_all(&format!("{stanza}\n{stanza}\nPackage: no-hash\n"));
@@ -83,12 +79,6 @@ mod tests {
         assert_eq!(package.upstream_version(), "1.7.24");
         assert_eq!(package.saved_as(), "tool_1%3a1.7.24~ds1-6+b1_amd64.deb");
         assert_eq!(package.depends, ["libc6", "liba1", "perl"]);
-        assert_eq!(package.size, 5);
-    }
-
-    #[test]
-    fn versions_compare_as_numbers() {
-        assert!(is_at_least("1.10.0", "1.6") && is_at_least("3.4.16", "3.4.16"));
-        assert!(!is_at_least("3.3.25", "3.4.16") && !is_at_least("", "1"));
+        assert_eq!((package.size, package.oldest_libc.as_deref()), (5, Some("2.34")));
     }
 }

@@ -14,8 +14,10 @@ use slipway_registry::Digest;
 use slipway_release::{Build, Cache, Error, Recipe, Release, Sources, host_architecture};
 use tempfile::TempDir;
 
-use self::files::{deb, program};
+use self::files::{conda, deb, program};
 use self::server::Server;
+
+const APPLETS: &str = "[\0[[\0httpd\0nc\0nslookup\0sh\0usleep\0wget\0\0";
 
 pub(crate) struct World {
     pub(crate) server: Server,
@@ -30,9 +32,9 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn new() -> Self {
         let (folder, server) = (TempDir::new().unwrap(), Server::start());
-        upstream::publish(&server);
+        upstream::publish(&server, upstream::USUAL);
         let mut world = Self {
-            components: upstream::components(&server),
+            components: upstream::components(&server, Some("1.34")),
             server,
             cache: Cache::at(folder.path().join("cache")),
             sources: Sources::All,
@@ -41,8 +43,7 @@ impl World {
             seen: Arc::default(),
         };
         world.set_agent("first");
-        let applets = "[\0[[\0httpd\0nc\0nslookup\0sh\0usleep\0wget\0\0";
-        world.add("busybox", &["bin/busybox"], &[("./usr/bin/busybox", program(applets))]);
+        world.add("busybox", &["bin/busybox"], &[("./usr/bin/busybox", program(APPLETS))]);
         world.component("busybox")["links"] = json!({"bin/busybox": ["sh"]});
         world.add("catatonit", &["bin/catatonit"], &[("./usr/sbin/catatonit", program("init"))]);
         let roots = [("share/roots/b.crt", b"B\n".into()), ("share/roots/a.crt", b"A".into())];
@@ -71,6 +72,32 @@ impl World {
         let sources = json!([{"upstream": {"version": "1.0", "downloads": [download]}}]);
         self.components.retain(|component| component["name"] != name);
         self.components.push(json!({"name": name, "files": files, "sources": sources}));
+    }
+
+    /// Gives each component a package with all of its files, after its upstream source.
+    pub(crate) fn add_packages(&mut self) {
+        for component in &mut self.components {
+            let name = component["name"].as_str().unwrap();
+            let files = component["files"].as_array().unwrap().iter();
+            let members: Vec<_> =
+                files.map(|it| (it.as_str().unwrap(), program(APPLETS))).collect();
+            let (path, package) = (format!("noarch/{name}-1.0-0.conda"), conda(&members));
+            let source = json!({"conda": {
+                "version": "1.34.3",
+                "channel": format!("{}/mirror", self.server.url),
+                "packages": {&path: Digest::of(&package).hex()},
+            }});
+            self.server.put(&format!("/mirror/{path}"), package);
+            component["sources"].as_array_mut().unwrap().push(source);
+        }
+    }
+
+    /// Takes what upstream publishes from a built-in recipe.
+    pub(crate) fn use_builtin(&mut self, version: Option<&str>) {
+        for component in upstream::components(&self.server, version) {
+            let name = component["name"].as_str().unwrap().to_owned();
+            *self.component(&name) = component;
+        }
     }
 
     pub(crate) fn component(&mut self, name: &str) -> &mut Value {

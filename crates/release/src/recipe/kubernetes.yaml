@@ -1,4 +1,4 @@
-# The Kubernetes 1.34 release. docs/release.md describes the format.
+# A whole recipe, from which minors.yaml derives one for each minor. docs/release.md describes the format.
 format: 1
 components:
 - name: kubernetes
@@ -9,10 +9,11 @@ components:
   - bin/kube-proxy
   - bin/kubelet
   - bin/kubectl
-  endOfSupport: {"1.34": 2026-10-27}
+  endOfSupport:
+    {"1.33": 2026-06-28, "1.34": 2026-10-27, "1.35": 2027-02-28, "1.36": 2027-06-28, "1.37": 2027-10-28}
   sources:
   - upstream:
-      version: 1.34.11
+      version: 1.37.4
       downloads:
       - file: bin/kube-apiserver
         url: https://dl.k8s.io/release/v{version}/bin/linux/{arch}/kube-apiserver
@@ -29,57 +30,31 @@ components:
       - file: bin/kubelet
         url: https://dl.k8s.io/release/v{version}/bin/linux/{arch}/kubelet
         checksums: "{url}.sha256"
-        sha256:
-          amd64: 4777a226b2ba3c1d656254bcf3f7ad471bf210042f361094216e51ab4fa9b4b6
-          arm64: f12879879481e9af46317c2c82a6dba7d59df78ed095e44e0399643df1c4c8ba
-          ppc64le: d9f3b150ee713abac8bee0c58a575900a9743c45e6450c89965483c0f8824e6c
       - file: bin/kubectl
         url: https://dl.k8s.io/release/v{version}/bin/linux/{arch}/kubectl
         checksums: "{url}.sha256"
-        sha256:
-          amd64: 8efbb9435132a190920eb65a47a8c1ecf755ad85ab57a600c9bedbab460bb7a8
-          arm64: 5b045a4712674c88a56fd98eef4285689738b7fbe8735e1b9ee3509521af5cb4
-          ppc64le: 797d445374d1661e4585a142f878ac2d4cad838c143abc3e7d124c546d158333
-  - conda:
-      version: 1.34.3
-      packages:
-        linux-64/kubernetes-client-1.34.3-h6950dcc_0.conda: 1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e
-        linux-64/kubernetes-node-1.34.3-h6950dcc_0.conda: d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16
-        linux-64/kubernetes-server-1.34.3-h6950dcc_0.conda: 631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907
 
 - name: etcd
-  files: [bin/etcd]
-  endOfSupport: {"3.4": 2026-06-01}
+  files: [bin/etcd, bin/etcdctl, bin/etcdutl]
+  endOfSupport: {"3.5": 2027-07-08}
   sources:
   - upstream:
-      version: 3.5.33
+      version: 3.7.1
       downloads:
       - url: https://github.com/etcd-io/etcd/releases/download/v{version}/etcd-v{version}-linux-{arch}.tar.gz
-        sha256:
-          amd64: 5025b5b24d81a9616b6e284ccd439b9a3df055ef8fdcdc142af3ec8f6a3b3c95
-          arm64: 0764c5c0acef155f4bfa0487791cc5776adef66315bf16ec0653883bfd463a90
-          ppc64le: 5cb42e4533380e26c89497d898e016e8604a5f1a48bc2fb1d947194abf63842b
+        checksums: https://github.com/etcd-io/etcd/releases/download/v{version}/SHA256SUMS
     paths: {bin: "etcd-v*"}
-  # Before conda-forge, whose newest is an early 3.4.
-  - apt: {packages: [etcd-server], minimumVersion: "3.4.16"}
-  - conda:
-      version: 3.4.16
-      packages:
-        linux-64/etcd-3.4.16-ha8f183a_0.tar.bz2: 0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4
 
 - name: containerd
   files: [bin/containerd, bin/containerd-shim-runc-v2, bin/ctr]
-  endOfSupport: {"1.6": 2025-08-23, "1.7": 2026-09-30}
+  endOfSupport:
+    {"1.6": 2025-08-23, "1.7": 2026-09-30, "2.0": 2027-03-01, "2.1": 2026-07-03, "2.2": 2026-11-06, "2.3": 2028-04-30}
   sources:
   - upstream:
-      version: 1.7.34
+      version: 2.3.4
       downloads:
       - url: https://github.com/containerd/containerd/releases/download/v{version}/containerd-static-{version}-linux-{arch}.tar.gz
-        sha256:
-          amd64: 8e244782bbbbe39b2213b961f0939974e88b33f68bed13c6b51f8b4c4ab8ca47
-          arm64: 4aa54ecace7a22bc9e5dccbf06de7a0d8ad79db02fb04b348191802c8880cbc7
-          ppc64le: f6ac8036d6fde9d1fab7ac78e2c38642939321064b2444edddbc6bc88606207e
-  - apt: {packages: [containerd], minimumVersion: "1.6"}
+        checksums: "{url}.sha256sum"
 
 - name: runc
   files: [bin/runc]
@@ -134,7 +109,7 @@ components:
   files: [bin/coredns]
   sources:
   - upstream:
-      version: 1.12.1
+      version: 1.14.7
       downloads:
       - url: https://github.com/coredns/coredns/releases/download/v{version}/coredns_{version}_linux_{arch}.tgz
         checksums: "{url}.sha256"
