@@ -74,6 +74,8 @@ fn version_3(draft: &mut Draft<'_>, unused: &[String], layout: ContainerdConfig)
         "plugins": {
             "io.containerd.cri.v1.images": images,
             "io.containerd.cri.v1.runtime": runtime,
+            // NRI stays off as in 1.7, since its socket would outlast the cluster on a host.
+            "io.containerd.nri.v1.nri": {"disable": true},
             "io.containerd.internal.v1.opt": {"path": OPT},
         },
     })
