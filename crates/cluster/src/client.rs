@@ -50,9 +50,18 @@ impl Client {
 
     /// Succeeds once the API server's own start-up has finished.
     pub async fn ready(&self) -> Result<(), Error> {
+        self.text("/readyz").await.map(drop)
+    }
+
+    /// The metrics of the one API server that answers, in Prometheus's text format.
+    pub async fn metrics(&self) -> Result<String, Error> {
+        self.text("/metrics").await
+    }
+
+    async fn text(&self, path: &'static str) -> Result<String, Error> {
         let mut request = http::Request::new(Vec::new());
-        *request.uri_mut() = http::Uri::from_static("/readyz");
-        bounded(self.kube.request_text(request)).await.map(drop)
+        *request.uri_mut() = http::Uri::from_static(path);
+        bounded(self.kube.request_text(request)).await
     }
 }
 

@@ -15,6 +15,7 @@ mod wait;
 pub use client::Client;
 pub use collection::Collection;
 pub use csr::ServingRequest;
+pub use drain::{Drain, StayingPod};
 pub use error::Error;
 pub use nodes::{NodeSettings, NodeStatus};
 pub use objects::{Object, parse_objects};

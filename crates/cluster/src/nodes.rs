@@ -7,7 +7,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use crate::client::bounded;
-use crate::{Client, Error};
+use crate::{Client, Error, drain};
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const WORKER: &str = "node-role.kubernetes.io/worker";
@@ -20,6 +20,29 @@ pub struct NodeStatus {
     /// Its kubelet has stopped reporting.
     pub is_silent: bool,
     object: Node,
+}
+
+impl NodeStatus {
+    pub fn is_cordoned_for_upgrade(&self) -> bool {
+        self.object.metadata.annotations.iter().any(|it| it.contains_key(drain::CORDONED))
+    }
+
+    pub fn takes_pods(&self) -> bool {
+        drain::takes_pods(&self.object)
+    }
+
+    pub fn kubelet_version(&self) -> Option<&str> {
+        Some(&self.object.status.as_ref()?.node_info.as_ref()?.kubelet_version)
+    }
+
+    /// The node's memory, and the part of it that pods may request, as the API spells them.
+    pub fn memory(&self) -> Option<[&str; 2]> {
+        let status = self.object.status.as_ref()?;
+        Some([
+            &status.capacity.as_ref()?.get("memory")?.0,
+            &status.allocatable.as_ref()?.get("memory")?.0,
+        ])
+    }
 }
 
 /// What a kubelet may not set on its own Node.

@@ -41,6 +41,10 @@ impl Object {
         })
     }
 
+    pub fn api_version(&self) -> &str {
+        &self.api_version
+    }
+
     pub fn kind(&self) -> &str {
         &self.kind
     }

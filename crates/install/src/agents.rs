@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use slipway_finding::{Finding, Id, error_chain};
 use slipway_plan::{Call, CallName, Node, PROTOCOL_VERSION, Part, call};
-use slipway_platform::Platform;
-use slipway_platform::subprocess::{self, Input, RunError};
+use slipway_platform::{CallError, Platform};
 use slipway_state::parse_versioned;
+use slipway_system::process::{self, Input};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::time::timeout;
@@ -27,13 +27,19 @@ pub(crate) enum AgentError {
     #[error("{}", .0.summary)]
     Absent(Box<Finding>),
     #[error(transparent)]
-    Call(#[from] RunError),
+    Call(#[from] CallError),
     #[error(transparent)]
     Answer(#[from] slipway_state::Error),
 }
 
 impl From<io::Error> for AgentError {
     fn from(error: io::Error) -> Self {
+        Self::Call(error.into())
+    }
+}
+
+impl From<process::Error> for AgentError {
+    fn from(error: process::Error) -> Self {
         Self::Call(error.into())
     }
 }
@@ -79,7 +85,7 @@ impl Agents<'_> {
         limit: Duration,
     ) -> Result<C::Answer, AgentError> {
         let answer = match self.0.call(node, C::NAME, input, limit).await {
-            Err(RunError::MachineDown) => return Err(self.why_down(node)),
+            Err(CallError::MachineDown) => return Err(self.why_down(node)),
             answer => answer?,
         };
         if C::HAS_VERSIONED_ANSWER {
@@ -98,8 +104,9 @@ impl Agents<'_> {
 
     /// Returns once the host answers on a node's ports.
     pub(crate) async fn listen(self, host: &str, part: &Part) -> Result<Listener, AgentError> {
-        let command = self.0.agent(host, CallName::Listen).ok_or_else(|| self.why_down(host))?;
-        let mut child = subprocess::spawn(command, Stdio::piped())?;
+        let mut command =
+            self.0.agent(host, CallName::Listen).ok_or_else(|| self.why_down(host))?;
+        let mut child = process::spawn(&mut command, Stdio::piped())?;
         let request: &<call::Listen as Call>::Request = part;
         let (request, mut first) = (serde_json::json!(request).to_string() + "\n", [0]);
         let greeting = async {
@@ -109,7 +116,7 @@ impl Agents<'_> {
         if timeout(CALL_LIMIT, greeting).await.map_err(io::Error::from)?.is_some() {
             return Ok(Listener(child));
         }
-        subprocess::finish(child, CALL_LIMIT).await?;
+        process::finish(child, CALL_LIMIT).await?;
         Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
     }
 }
@@ -119,7 +126,7 @@ pub(crate) struct Listener(Child);
 impl Listener {
     /// Returns once the ports are free again.
     pub(crate) async fn stop(self) {
-        let _ = subprocess::finish(self.0, CALL_LIMIT).await;
+        let _ = process::finish(self.0, CALL_LIMIT).await;
     }
 }
 

@@ -9,6 +9,7 @@ use slipway_plan::{Credentials, Keys};
 use slipway_platform::hosts::Hosts;
 use slipway_platform::local::Local;
 use slipway_platform::{Platform, PlatformKind};
+use slipway_state::ClusterDir;
 use tokio::time::{sleep, timeout};
 
 use crate::request::refuse_openshift_directory;
@@ -29,14 +30,7 @@ impl Installed {
     pub(crate) fn open(context: &Context) -> Result<Self, Failure> {
         let Context { dir, cache, .. } = context;
         refuse_openshift_directory(dir)?;
-        let Some(state) = State::read(dir)? else {
-            let finding = Finding::fail(
-                "cluster.not-found",
-                format!("{} holds no cluster", dir.root().display()),
-            )
-            .fix("Pass its --dir. `slipway status --all` lists this machine's clusters.");
-            return Err(Failure::new(Stage::Other, finding));
-        };
+        let state = State::read(dir)?.ok_or_else(|| no_cluster(dir))?;
         let platform: Box<dyn Platform> = match state.platform {
             Some(PlatformKind::Local) => {
                 Box::new(Local::recorded(dir, cache)?.ok_or_else(unfinished)?)
@@ -56,6 +50,15 @@ impl Installed {
     pub(crate) fn api_url(&self) -> Result<String, Failure> {
         self.platform.api_url().ok_or_else(unfinished)
     }
+}
+
+pub(crate) fn no_cluster(dir: &ClusterDir) -> Failure {
+    let finding =
+        Finding::fail("cluster.not-found", format!("{} holds no cluster", dir.root().display()));
+    Failure::new(
+        Stage::Other,
+        finding.fix("Pass its --dir. `slipway status --all` lists this machine's clusters."),
+    )
 }
 
 pub(crate) fn unfinished() -> Failure {
@@ -78,7 +81,7 @@ pub(crate) async fn connect(
     Ok((api, client_at(&url, state, keys, needed).await?))
 }
 
-async fn client_at(
+pub(crate) async fn client_at(
     url: &str,
     state: &State,
     keys: &Keys,

@@ -45,7 +45,7 @@ impl Manifests {
                     Ok(objects) => drop(users.insert(name, objects)),
                     Err(problem) => failures.push(invalid(&name, &problem)),
                 },
-                None => failures.push(invalid(&name, "it is not text in UTF-8 or UTF-16")),
+                None => failures.push(invalid(&name, &slipway_text::NotText.to_string())),
             }
         }
         Failure::if_any(Stage::Config, failures)?;
@@ -78,6 +78,13 @@ impl Manifests {
         absent
     }
 
+    /// Each of the user's objects, with the name of its file.
+    pub(crate) fn users_objects(&self) -> impl Iterator<Item = (&String, &Object)> {
+        self.users
+            .iter()
+            .flat_map(|(file, objects)| objects.iter().map(move |object| (file, object)))
+    }
+
     /// Returns the files written.
     pub(crate) fn write(&self, dir: &ClusterDir) -> Result<Vec<PathBuf>, Failure> {
         create_private_dir(&dir.manifests())?;
@@ -106,9 +113,7 @@ impl Manifests {
 
     /// In file order, going round again for those that need what a later one makes.
     pub(crate) async fn apply_users(&self, client: &Client, waits: &Waits) -> Result<(), Finding> {
-        let entries =
-            self.users.iter().flat_map(|(file, objects)| objects.iter().map(move |o| (file, o)));
-        let entries: Vec<_> = entries.collect();
+        let entries: Vec<_> = self.users_objects().collect();
         let may_make_more = entries.iter().any(|(_, object)| WORKLOADS.contains(&object.kind()));
         let progress = Mutex::new((entries, Instant::now()));
         let round = || async {

@@ -7,13 +7,14 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use slipway_finding::Finding;
+use slipway_plan::Versions;
 use slipway_preflight::Wanted;
 use slipway_registry::Location;
 use slipway_release::{Build, Contents, Recipe, Release, host_architecture};
 use slipway_state::remove_if_present;
 
+use crate::recorded_release::RecordedRelease;
 use crate::request::{Kind, Request};
-use crate::state::RecordedRelease;
 use crate::{Context, Failure, Stage};
 
 pub(crate) struct Resolved {
@@ -28,8 +29,49 @@ pub(crate) struct Resolved {
     others: Vec<Resolved>,
 }
 
+/// What a request is resolved against.
+#[derive(Clone, Copy)]
+pub(crate) enum Basis<'a> {
+    NewCluster,
+    /// The request must describe this release, which is then used as it is.
+    Recorded(&'a RecordedRelease),
+    /// The request names what is to follow this release.
+    UpgradeOf(&'a RecordedRelease),
+}
+
+/// The parts of a release that hold each component's program.
+const PROGRAMS: [(&str, &[&str]); 4] = [
+    ("etcd", &["etcd"]),
+    (
+        "kubernetes",
+        &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"],
+    ),
+    ("containerd", &["containerd"]),
+    ("slipway", &["disk-maker"]),
+];
+
+/// Gives a new stamp to each component whose program or libraries differ, so that only those restart.
+fn stamps(
+    mut stamps: BTreeMap<String, String>,
+    from: &Contents,
+    to: &Contents,
+) -> BTreeMap<String, String> {
+    for (part, components) in PROGRAMS {
+        let [old, new] = [from, to].map(|contents| {
+            let parts =
+                contents.components.iter().filter(|it| [part, "libraries"].contains(&&*it.name));
+            let hashes: String = parts.flat_map(|it| it.hashes.values().cloned()).collect();
+            format!("{:.16}", slipway_plan::fingerprint(hashes.as_bytes()))
+        });
+        if old != new {
+            stamps.extend(components.iter().map(|name| ((*name).to_owned(), new.clone())));
+        }
+    }
+    stamps
+}
+
 impl Request {
-    fn is_met_by(&self, recorded: &RecordedRelease) -> Result<bool, Failure> {
+    pub(crate) fn is_met_by(&self, recorded: &RecordedRelease) -> Result<bool, Failure> {
         Ok(match &self.kind {
             _ if self.text == recorded.request => true,
             Kind::Kubernetes(None) => true,
@@ -50,12 +92,12 @@ impl Request {
     pub(crate) async fn resolve(
         &self,
         context: &Context,
-        recorded: Option<&RecordedRelease>,
+        basis: Basis<'_>,
         architectures: &BTreeSet<String>,
     ) -> Result<Resolved, Failure> {
         let first = architectures.get(host_architecture()).or(architectures.first());
         let mut main = self
-            .resolve_main(context, first.map_or(host_architecture(), String::as_str), recorded)
+            .resolve_main(context, first.map_or(host_architecture(), String::as_str), basis)
             .await?;
         for architecture in architectures.iter().filter(|it| **it != main.contents.architecture) {
             let tree = slipway_platform::tree_beside(&main.tree, architecture);
@@ -87,30 +129,37 @@ impl Request {
         Ok(main)
     }
 
-    /// A cluster keeps its release, and with it its agent, whatever this binary would build.
     async fn resolve_main(
         &self,
         context: &Context,
         architecture: &str,
-        recorded: Option<&RecordedRelease>,
+        basis: Basis<'_>,
     ) -> Result<Resolved, Failure> {
-        if let Some(recorded) = recorded {
-            if !self.is_met_by(recorded)? {
-                let RecordedRelease { request, version, .. } = recorded;
+        match basis {
+            Basis::NewCluster => self.open(context, architecture).await,
+            // A cluster keeps its release, and with it its agent, whatever this binary would build.
+            Basis::Recorded(recorded) if self.is_met_by(recorded)? => installed(context, recorded),
+            Basis::Recorded(RecordedRelease { request, version, .. }) => {
                 let summary = format!(
                     "this cluster has Kubernetes {version} from {request}, not {}",
                     self.text
                 );
                 let fix =
-                    "Ask for the release that it has, or run `slipway destroy cluster` first.";
-                return Err(Failure::new(
-                    Stage::Check,
-                    Finding::fail("release.conflict", summary).fix(fix),
-                ));
+                    "Ask for the release that it has, or change it with `slipway upgrade cluster`.";
+                Err(Failure::new(Stage::Check, Finding::fail("release.conflict", summary).fix(fix)))
             }
-            return installed(context, recorded);
+            Basis::UpgradeOf(recorded) => {
+                let (current, mut next) =
+                    (installed(context, recorded)?, self.open(context, architecture).await?);
+                if next.recorded.digest == recorded.digest {
+                    return Ok(current);
+                }
+                next.recorded.is_from_upgrade = true;
+                next.recorded.stamps =
+                    stamps(recorded.stamps.clone(), &current.contents, &next.contents);
+                Ok(Resolved { tree: next.recorded.tree(&context.dir), ..next })
+            }
         }
-        self.open(context, architecture).await
     }
 
     async fn open(&self, context: &Context, architecture: &str) -> Result<Resolved, Failure> {
@@ -148,10 +197,10 @@ impl Request {
             return Err(lacking(&contents.architecture));
         }
         let recorded = RecordedRelease {
-            others: BTreeMap::new(),
             request: self.text.clone(),
             digest: image.digest().to_owned(),
             version: contents.version.clone(),
+            ..RecordedRelease::default()
         };
         Ok(Resolved {
             recorded,
@@ -168,7 +217,7 @@ pub(crate) fn installed(
     context: &Context,
     recorded: &RecordedRelease,
 ) -> Result<Resolved, Failure> {
-    kept(context, recorded, context.dir.release())
+    kept(context, recorded, recorded.tree(&context.dir))
 }
 
 fn kept(context: &Context, recorded: &RecordedRelease, tree: PathBuf) -> Result<Resolved, Failure> {
@@ -213,6 +262,10 @@ impl Resolved {
     pub(crate) fn boot_images(&self, architecture: &str) -> slipway_release::BootImages {
         let build = self.builds().find(|it| it.contents.architecture == architecture);
         build.map(|it| it.contents.boot_images.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn versions(&self) -> Versions {
+        Versions::of(|name| self.contents.version_of(name))
     }
 
     pub(crate) fn architectures(&self) -> Vec<String> {
@@ -263,6 +316,22 @@ impl Resolved {
     }
 }
 
+/// Deletes the directory's copies of all releases but these.
+pub(crate) fn remove_all_but(context: &Context, kept: &[&RecordedRelease]) -> Result<(), Failure> {
+    let dir = &context.dir;
+    let builds = |release: &&RecordedRelease| {
+        let others =
+            release.others.keys().map(|it| slipway_platform::tree_beside(&release.tree(dir), it));
+        Vec::from_iter(others.chain([release.tree(dir)]))
+    };
+    let kept: Vec<_> = kept.iter().flat_map(builds).collect();
+    Ok(dir
+        .releases()
+        .iter()
+        .filter(|it| !kept.contains(it))
+        .try_for_each(|it| remove_if_present(it))?)
+}
+
 /// Adds what `to` lacks.
 fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
@@ -297,7 +366,7 @@ mod tests {
             request: "oci:gone".to_owned(),
             digest: "sha256:0".to_owned(),
             version: "1.34.3".to_owned(),
-            others: BTreeMap::new(),
+            ..RecordedRelease::default()
         };
         let met = |text| Request::parse(text, Path::new("")).unwrap().is_met_by(&recorded).unwrap();
         assert!(

@@ -10,7 +10,7 @@ use slipway_registry::{Layout, Location, Reference, oci};
 use slipway_release::Named;
 use slipway_state::ClusterDir;
 
-use crate::state::RecordedRelease;
+use crate::recorded_release::RecordedRelease;
 use crate::{Failure, Stage, installer};
 
 pub const RELEASE_CHOICES: &str =
@@ -73,6 +73,14 @@ impl Request {
             })),
             (None, None) => Self::of_openshift_directory(&installer_dir).await,
         }
+    }
+
+    /// The request that a Kubernetes cluster has recorded.
+    pub(crate) fn of_cluster(
+        recorded: &RecordedRelease,
+        dir: &ClusterDir,
+    ) -> Result<Self, Failure> {
+        Ok(Self { likely: Some(Target::Kubernetes), ..Self::parse(&recorded.request, dir.root())? })
     }
 
     /// The release that an option, the environment or the config names.

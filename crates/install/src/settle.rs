@@ -1,4 +1,5 @@
-//! Opening a directory for an install of Kubernetes. The config, the platform and the release are
+//! Opening a directory for a command that changes a Kubernetes cluster.
+//! The config, the platform and the release are
 //! settled here once, and checked against what the cluster cannot change.
 
 use std::cell::OnceCell;
@@ -12,10 +13,20 @@ use slipway_state::{DirLock, write_new};
 
 use crate::checks::{judge, report};
 use crate::engine::Kubernetes;
-use crate::release::Resolved;
-use crate::request::{Request, not_chosen, refuse_openshift_directory};
+use crate::installed::no_cluster;
+use crate::recorded_release::{Direction, RecordedRelease, Upgrade};
+use crate::release::{Basis, Resolved};
+use crate::request::{Kind, Request, not_chosen, refuse_openshift_directory};
 use crate::state::{self, Identity, State};
 use crate::{Context, Failure, Stage, preflight};
+
+/// What a command is to do with the cluster's release.
+pub(crate) enum Goal {
+    /// Install it, or keep the one that is installed.
+    Install(Kubernetes),
+    Upgrade,
+    Rollback,
+}
 
 /// A directory whose config has passed preflight.
 pub(crate) struct Settled {
@@ -23,6 +34,8 @@ pub(crate) struct Settled {
     pub(crate) intent: Intent,
     pub(crate) platform: PlatformKind,
     pub(crate) request: Request,
+    /// The recorded release that the request stands for. It is `None` if that is still to be found.
+    recorded: Option<RecordedRelease>,
     /// The architecture of the pools that name none.
     pub(crate) default_architecture: String,
     /// The state of the cluster that the directory already holds.
@@ -34,12 +47,8 @@ pub(crate) struct Settled {
 }
 
 /// Writes nothing outside the cache. A dry run takes no lock.
-pub(crate) async fn settle(
-    context: &Context,
-    engine: Kubernetes,
-    mode: Mode,
-) -> Result<Settled, Failure> {
-    let Context { dir, naming, events, .. } = context;
+pub(crate) async fn settle(context: &Context, goal: Goal, mode: Mode) -> Result<Settled, Failure> {
+    let Context { dir, events, .. } = context;
     let lock = match mode == Mode::Apply && dir.root().exists() {
         true => dir.lock()?.into(),
         false => OnceCell::new(),
@@ -47,10 +56,13 @@ pub(crate) async fn settle(
     let earlier = State::read(dir)?;
     let written = written_config(context, earlier.as_ref())?;
     refuse_openshift_directory(dir)?;
-    let recorded = earlier.as_ref().map(|state| &state.release);
-    let request = match engine.request {
-        Some(request) => *request,
-        None => Request::choose(naming, dir, written, recorded).await?.ok_or_else(not_chosen)?,
+    let (request, recorded) = match (goal, &earlier) {
+        (Goal::Install(engine), earlier) => {
+            to_install(context, engine, written, earlier.as_ref()).await?
+        }
+        (Goal::Upgrade, Some(state)) => to_upgrade(context, written, state).await?,
+        (Goal::Rollback, Some(state)) => to_roll_back(context, state)?,
+        (_, None) => return Err(no_cluster(dir)),
     };
     let document = match written {
         Some(document) => document.clone(),
@@ -75,6 +87,7 @@ pub(crate) async fn settle(
         default_architecture: checked.default_architecture,
         config,
         request,
+        recorded,
         earlier,
         identity,
         keys,
@@ -90,8 +103,12 @@ impl Settled {
         architectures: &BTreeSet<String>,
     ) -> Result<Resolved, Failure> {
         context.events.phase("release", "Getting the release");
-        let recorded = self.earlier.as_ref().map(|state| &state.release);
-        self.request.resolve(context, recorded, architectures).await
+        let basis = match (&self.recorded, &self.earlier) {
+            (Some(recorded), _) => Basis::Recorded(recorded),
+            (None, Some(state)) => Basis::UpgradeOf(&state.release),
+            (None, None) => Basis::NewCluster,
+        };
+        self.request.resolve(context, basis, architectures).await
     }
 
     /// Creates and locks the directory if need be, and writes the default config if there is none.
@@ -130,6 +147,84 @@ impl Settled {
         }
         state.write_metadata(dir)
     }
+}
+
+/// A request, and the recorded release that it stands for.
+type Choice = (Request, Option<RecordedRelease>);
+
+async fn to_install(
+    context: &Context,
+    engine: Kubernetes,
+    config: Option<&Document>,
+    state: Option<&State>,
+) -> Result<Choice, Failure> {
+    if let Some(upgrade) = state.and_then(State::unfinished_upgrade) {
+        return Err(upgrade.unfinished());
+    }
+    let recorded = state.map(|state| &state.release);
+    let request = match engine.request {
+        Some(request) => Some(*request),
+        None => Request::choose(&context.naming, &context.dir, config, recorded).await?,
+    };
+    Ok((request.ok_or_else(not_chosen)?, recorded.cloned()))
+}
+
+async fn to_upgrade(
+    context: &Context,
+    config: Option<&Document>,
+    state: &State,
+) -> Result<Choice, Failure> {
+    let Context { dir, naming, .. } = context;
+    let named = Request::named(naming).await?;
+    let (request, recorded) = match (state.unfinished_upgrade(), named) {
+        (Some(upgrade), named) => {
+            let newer = upgrade.newer(&state.release);
+            if !named.map_or(Ok(true), |named| named.is_met_by(newer))? {
+                return Err(upgrade.unfinished());
+            }
+            (Request::of_cluster(newer, dir)?, Some(newer.clone()))
+        }
+        (None, Some(named)) => (named, None),
+        // A config's plain `kubernetes` names no version, so it does not ask for another minor.
+        (None, None) => match Request::asked_for(naming, dir, config).await? {
+            Some(asked) if asked.kind != Kind::Kubernetes(None) => (asked, None),
+            _ => {
+                let (major, minor) = state.release.kubernetes().series();
+                (Request::parse(&format!("kubernetes:{major}.{minor}"), dir.root())?, None)
+            }
+        },
+    };
+    match request.likely {
+        Some(Target::OpenShift { .. }) => Err(request.unsupported()),
+        _ => Ok((Request { likely: Some(Target::Kubernetes), ..request }, recorded)),
+    }
+}
+
+fn to_roll_back(context: &Context, state: &State) -> Result<Choice, Failure> {
+    let refusal = |finding| Err(Failure::new(Stage::Check, finding));
+    let earlier = match state.upgrade() {
+        Some(upgrade) if upgrade.is_irreversible => {
+            let summary = format!(
+                "the cluster cannot go back to Kubernetes {}: a newer minor of Kubernetes or etcd has run, and may have written what the earlier one cannot read",
+                upgrade.from.version
+            );
+            let fix = format!(
+                "Stay on this release. Only the snapshot of etcd in {} has the earlier data, and it lacks every write since the upgrade began.",
+                Upgrade::snapshot(&context.dir).display()
+            );
+            return refusal(Finding::fail("upgrade.rollback-unsafe", summary).fix(fix));
+        }
+        Some(upgrade) if upgrade.direction == Direction::Forward => &upgrade.from,
+        Some(upgrade) if !upgrade.is_finished => &state.release,
+        _ => {
+            let finding = Finding::fail("upgrade.none", "this cluster has no upgrade to roll back");
+            return refusal(
+                finding
+                    .fix("Check --dir. Only the last upgrade can be rolled back, and only once."),
+            );
+        }
+    };
+    Ok((Request::of_cluster(earlier, &context.dir)?, Some(earlier.clone())))
 }
 
 /// Returns `None` where the default config will do.

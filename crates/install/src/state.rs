@@ -12,6 +12,7 @@ use slipway_platform::PlatformKind;
 use slipway_state::{ClusterDir, read_versioned, write_versioned};
 use uuid::Uuid;
 
+use crate::recorded_release::{Direction, RecordedRelease, Upgrade};
 use crate::{Failure, Stage, now};
 
 const VERSION: u32 = 2;
@@ -30,10 +31,13 @@ pub(crate) struct State {
     pub(crate) certificate_lifetime_seconds: u64,
     /// A machine that leaves the config stays in the cluster. Only `set_nodes` changes this list.
     pub(crate) nodes: Vec<Node>,
-    /// How often the nodes have changed, which tells the older of two copies.
+    /// How often the nodes or the upgrade have changed, which tells the older of two copies.
     generation: u64,
     /// The nodes that are voting members. Once one is, etcd is never bootstrapped again.
     pub(crate) etcd_members: BTreeSet<String>,
+    /// The last upgrade. From its start, `release` is the one that it leads to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    upgrade: Option<Upgrade>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -43,17 +47,6 @@ pub(crate) struct Identity {
     cluster_id: String,
     /// Names what the cluster owns outside its directory.
     pub(crate) infra_id: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct RecordedRelease {
-    /// The release as the user named it.
-    pub(crate) request: String,
-    pub(crate) digest: String,
-    pub(crate) version: String,
-    /// The digests of its builds for other architectures that hosts have.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) others: BTreeMap<String, String>,
 }
 
 impl Identity {
@@ -112,6 +105,7 @@ impl State {
             nodes: Vec::new(),
             generation: 0,
             etcd_members: BTreeSet::new(),
+            upgrade: None,
         }
     }
 
@@ -163,11 +157,46 @@ impl State {
         self.generation
     }
 
-    /// Whether `other` has a change of nodes that this copy has missed.
+    /// Whether `other` has a change of nodes or of release that this copy has missed.
     pub(crate) fn is_behind(&self, other: &Self) -> bool {
         self.identity == other.identity
             && self.generation <= other.generation
-            && self.nodes != other.nodes
+            && (self.nodes != other.nodes || self.release_summary() != other.release_summary())
+    }
+
+    /// Tells apart the states of an upgrade that must not be mistaken for each other. It is `None`
+    /// for a cluster that has never left its first release.
+    pub(crate) fn release_summary(&self) -> Option<String> {
+        let Upgrade { is_finished, is_irreversible, .. } = self.upgrade.as_ref()?;
+        Some(format!("{} {is_finished} {is_irreversible}", self.release.digest))
+    }
+
+    pub(crate) fn upgrade(&self) -> Option<&Upgrade> {
+        self.upgrade.as_ref()
+    }
+
+    pub(crate) fn unfinished_upgrade(&self) -> Option<&Upgrade> {
+        self.upgrade().filter(|upgrade| !upgrade.is_finished)
+    }
+
+    pub(crate) fn begin_upgrade(&mut self, to: RecordedRelease, changes_etcd_minor: bool) {
+        let from = std::mem::replace(&mut self.release, to);
+        self.upgrade = Some(Upgrade::from(from, changes_etcd_minor));
+        self.change_upgrade(|_| {});
+    }
+
+    /// Begins a rollback, or gives one up. It does nothing if the last change goes that way already.
+    pub(crate) fn turn_upgrade(&mut self, direction: Direction) {
+        let Some(upgrade) = self.upgrade.as_mut().filter(|it| it.direction != direction) else {
+            return;
+        };
+        std::mem::swap(&mut self.release, &mut upgrade.from);
+        self.change_upgrade(|it| (it.direction, it.is_finished) = (direction, false));
+    }
+
+    pub(crate) fn change_upgrade(&mut self, change: impl FnOnce(&mut Upgrade)) {
+        self.upgrade.as_mut().map(change);
+        self.generation = self.generation.saturating_add(1);
     }
 
     pub(crate) fn has_own_cni(&self) -> bool {

@@ -25,7 +25,11 @@ pub(crate) fn wanted(
         warn_of_old_components(context, &release.contents);
         State::new(identity.clone(), release.recorded.clone(), config)
     });
-    (state.release, state.platform) = (release.recorded.clone(), Some(settled.platform));
+    // Another release is recorded only when its upgrade begins. This one may have gained an architecture.
+    if state.release.digest == release.recorded.digest {
+        state.release = release.recorded.clone();
+    }
+    state.platform = Some(settled.platform);
     state.certificate_lifetime_seconds = config.kubernetes.certificate_lifetime.as_secs();
     let nodes =
         assign_pod_subnets(&state.nodes, &platform.machines(), &config.networking.cluster_networks);
@@ -38,7 +42,8 @@ pub(crate) fn wanted(
         machine_networks: platform.machine_networks(),
         api_host: platform.api_host(),
         architectures: release.architectures(),
-        versions: slipway_plan::Versions::of(|name| release.contents.version_of(name)),
+        versions: release.versions(),
+        stamps: release.recorded.stamps.clone(),
         images: images(&release.contents),
         config: config.clone(),
     };

@@ -63,6 +63,11 @@ impl<'a> Watch<'a> {
         Self { client: Some(client), ..self }
     }
 
+    /// A watch over these nodes alone, whose time starts anew.
+    pub(crate) fn for_step<'b>(&'b self, nodes: &'b [Node]) -> Watch<'b> {
+        Watch { client: self.client, ..Watch::new(self.agents, nodes, self.context, self.limit) }
+    }
+
     /// Keeps the node's failures from ending the wait, until [`Self::judge_again`].
     pub(crate) fn excuse(&self, node: &str) {
         self.excused.lock().unwrap_or_else(PoisonError::into_inner).insert(node.to_owned());

@@ -3,12 +3,13 @@
 use std::io::{self, BufRead, Read};
 use std::time::Duration;
 
-use slipway_plan::{Call, CallName, PROTOCOL_VERSION, call};
+use slipway_plan::{Call, CallName, PROTOCOL_VERSION, call, paths};
 use slipway_state::parse_versioned;
 
 use crate::control::Request;
 use crate::{
     Error, agent, containerd, control, etcd, facts, gather, health, host, logs, reach, stored,
+    switch,
 };
 
 const INPUT_LIMIT: u64 = 32 << 20;
@@ -54,8 +55,18 @@ async fn serve(name: CallName) -> Result<String, Error> {
         CallName::Listen => {
             host::listen(&first_line::<call::Listen>()?).await.and_then(answer::<call::Listen>)
         }
-        // This call gives its answer before the files arrive, so it ends with an empty one.
-        CallName::Receive => host::receive(&first_line::<call::Receive>()?).map(|()| "null".into()),
+        // These three calls write their output themselves.
+        CallName::Receive => {
+            host::receive(&first_line::<call::Receive>()?, paths::RELEASE).map(|()| String::new())
+        }
+        CallName::StageRelease => {
+            host::receive(&first_line::<call::StageRelease>()?, paths::OTHER_RELEASE)
+                .map(|()| String::new())
+        }
+        CallName::Snapshot => etcd::snapshot(&mut io::stdout()).await.map(|()| String::new()),
+        CallName::SwitchRelease => switch::switch(request::<call::SwitchRelease>()?)
+            .await
+            .and_then(answer::<call::SwitchRelease>),
         CallName::InstallNode => {
             let part = request::<call::InstallNode>()?;
             host::install(&part).await.and_then(answer::<call::InstallNode>)
@@ -93,5 +104,5 @@ fn first_line<C: Call>() -> Result<C::Request, Error> {
 }
 
 fn answer<C: Call>(answer: C::Answer) -> Result<String, Error> {
-    serde_json::to_string(&answer).map_err(Error::io("write the answer"))
+    serde_json::to_string(&answer).map(|json| json + "\n").map_err(Error::io("write the answer"))
 }

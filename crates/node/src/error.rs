@@ -26,6 +26,8 @@ pub enum Error {
     OtherCluster,
     #[error("this machine has been given no spec")]
     NoSpec,
+    #[error("this machine does not have the release that it is to switch to")]
+    NotStaged,
     #[error("another agent is running")]
     SecondAgent,
     #[error("the link {0} vanished")]

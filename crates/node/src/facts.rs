@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rustix::fs::{Access, StatVfsMountFlags, access, statfs, statvfs};
 use rustix::thread::{CapabilitySet, capabilities};
-use slipway_plan::{Cgroups, Facts, PROTOCOL_VERSION, Validity, go_architecture, paths};
+use slipway_plan::{Cgroups, Facts, NodeSpec, PROTOCOL_VERSION, Validity, go_architecture, paths};
 
 use crate::host::survey;
 use crate::{Error, files, health, network, stored};
@@ -18,6 +18,7 @@ pub(crate) async fn gather() -> Result<Facts, Error> {
     let settings_read_only =
         statvfs("/proc/sys/kernel").is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::RDONLY));
     let expiry = |path| Some(Validity::of(&files::read(path).ok()??)?.not_after);
+    let spec = stored::spec()?;
     Ok(Facts {
         version: PROTOCOL_VERSION,
         calls: slipway_plan::declared_calls(),
@@ -33,7 +34,8 @@ pub(crate) async fn gather() -> Result<Facts, Error> {
         memory_mib: Some(memory_mib()),
         link_mtus: network::link_mtus().await?,
         authority: files::authority()?,
-        spec_digest: stored::spec()?.map(|spec| spec.digest()),
+        spec_digest: spec.as_ref().map(NodeSpec::digest),
+        held: spec.iter().flat_map(NodeSpec::held).collect(),
         has_etcd_data: files::holds_data(paths::ETCD_WAL),
         // `None` orders first, so one missing certificate makes both count as missing.
         kubelet_certificates_expire: expiry(paths::KUBELET_CLIENT)

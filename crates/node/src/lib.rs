@@ -26,6 +26,7 @@ mod runc;
 mod stored;
 mod supervisor;
 mod swap;
+mod switch;
 mod vip;
 
 pub use commands::run;

@@ -42,6 +42,10 @@ impl Process {
         let mut command = Command::new(&file);
         command.arg0(program(&spec.name));
         command.args(&spec.args).env_clear().envs(&spec.env).env(MARK, fingerprint);
+        // A held containerd has to start the shims of its own release.
+        if let Some(path) = spec.env.get("PATH").filter(|_| spec.is_held()) {
+            command.env("PATH", path.replace(paths::RELEASE, paths::OTHER_RELEASE));
+        }
         command.envs(first_start.map(|start| start.env).unwrap_or_default());
         if let Some(path) = &spec.env_file {
             let lines = files::read(path)?.unwrap_or_default();
@@ -65,19 +69,28 @@ impl Process {
 
     /// Finds the process that an earlier agent left running.
     pub(crate) fn adopt(name: &str) -> Option<Self> {
+        Self::find(&format!("{}\0", program(name)), |environment| {
+            let mut variables = environment.split('\0');
+            variables.find_map(|it| it.strip_prefix(MARK)?.strip_prefix('=')).map(str::to_owned)
+        })
+    }
+
+    pub(crate) fn of_agent() -> Option<Self> {
+        Self::find(&format!("{}\0internal\0node\0run\0", paths::AGENT), |_| Some(String::new()))
+    }
+
+    /// Finds a process by the start of its command line, if its environment gives a fingerprint.
+    fn find(start: &str, fingerprint: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let own_mounts = fs::read_link("/proc/self/ns/mnt").ok()?;
-        let argv0 = format!("{}\0", program(name));
         fs::read_dir("/proc").ok()?.flatten().find_map(|entry| {
             let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
             let read = |file: &str| fs::read(entry.path().join(file)).ok();
-            read("cmdline").filter(|line| line.starts_with(argv0.as_bytes()))?;
+            read("cmdline").filter(|line| line.starts_with(start.as_bytes()))?;
             let handle = watch(pid).ok()?;
             // A pod can imitate the rest, but not this.
             fs::read_link(entry.path().join("ns/mnt")).ok().filter(|found| *found == own_mounts)?;
-            let environment = String::from_utf8_lossy(&read("environ")?).into_owned();
-            let mark =
-                environment.split('\0').find_map(|v| v.strip_prefix(MARK)?.strip_prefix('='))?;
-            Some(Self { pid: pid.as_raw_pid(), fingerprint: mark.to_owned(), handle, child: None })
+            let fingerprint = fingerprint(&String::from_utf8_lossy(&read("environ")?))?;
+            Some(Self { pid: pid.as_raw_pid(), fingerprint, handle, child: None })
         })
     }
 

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use slipway_plan::{Delivery, FirstStart, NodeSpec, PROTOCOL_VERSION, paths};
+use slipway_plan::{Delivery, FirstStart, NodeSpec, PROTOCOL_VERSION, Switch, paths};
 use slipway_state::{create_private_dir, read_versioned, remove_if_present, write_versioned};
 
 use crate::process::Process;
 use crate::{Error, files};
 
+/// The spec that the node had before its last switch to a newer release.
+const EARLIER_SPEC: &str = "/var/lib/slipway/earlier-spec.json";
 const DIRECTORY_COPY: &str = "/var/lib/slipway/directory.json";
 
 #[derive(Serialize, Deserialize)]
@@ -20,10 +22,42 @@ struct StoredFirstStart {
 
 /// A damaged spec counts as none, so that the installer can send a new one or remove the node.
 pub(crate) fn spec() -> Result<Option<NodeSpec>, Error> {
-    match read_versioned(Path::new(paths::SPEC), PROTOCOL_VERSION) {
+    read_spec(paths::SPEC)
+}
+
+fn read_spec(path: &str) -> Result<Option<NodeSpec>, Error> {
+    match read_versioned(Path::new(path), PROTOCOL_VERSION) {
         Err(slipway_state::Error::Damaged { .. }) => Ok(None),
         read => Ok(read?),
     }
+}
+
+/// Changes the stored spec so that it fits the node once its releases have been exchanged.
+pub(crate) fn prepare_switch(switch: Switch) -> Result<(), Error> {
+    let Some(current) = spec()? else { return Ok(()) };
+    let next = match switch {
+        Switch::Upgrade { stamps } => {
+            if current.held().is_empty() {
+                write_versioned(Path::new(EARLIER_SPEC), &current)?;
+            }
+            current.switched_forward(&stamps)
+        }
+        Switch::Undo => read_spec(EARLIER_SPEC)?.unwrap_or(current.without_holds()),
+        Switch::Rollback => current.without_holds(),
+    };
+    Ok(write_versioned(Path::new(paths::SPEC), &next)?)
+}
+
+fn store_spec(Delivery { spec: wanted, held, .. }: &Delivery) -> Result<(), Error> {
+    // The earlier spec holds keys, so it is kept only until the first delivery after an upgrade.
+    if held.is_empty() && spec()?.is_some_and(|current| current.held().is_empty()) {
+        remove_if_present(Path::new(EARLIER_SPEC))?;
+    }
+    let spec = match read_spec(EARLIER_SPEC)? {
+        Some(earlier) => wanted.clone().holding(&earlier, held),
+        None => wanted.clone(),
+    };
+    Ok(write_versioned(Path::new(paths::SPEC), &spec)?)
 }
 
 pub(crate) async fn accept(delivery: &Delivery) -> Result<(), Error> {
@@ -35,7 +69,7 @@ pub(crate) async fn accept(delivery: &Delivery) -> Result<(), Error> {
         files::write_renewable(&file.path, file.content.expose())?;
     }
     // The spec goes first: leave to start must never meet the settings of an older one.
-    write_versioned(Path::new(paths::SPEC), &delivery.spec)?;
+    store_spec(delivery)?;
     if let Some(start) = delivery.first_start.clone() {
         if let Some(data) = &start.discard {
             discard(&start.component, Path::new(data)).await?;

@@ -1,5 +1,6 @@
 //! The whole cluster, as the planner sees it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
@@ -103,6 +104,8 @@ pub struct Cluster {
     pub architectures: Vec<String>,
     pub versions: Versions,
     pub images: Images,
+    /// A component restarts when its stamp changes. An upgrade gives one to each whose program it replaces.
+    pub stamps: BTreeMap<String, String>,
 }
 
 impl Cluster {

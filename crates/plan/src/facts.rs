@@ -43,6 +43,9 @@ pub struct Facts {
     /// The fingerprint of the CA of the cluster that this machine belongs to.
     pub authority: Option<String>,
     pub spec_digest: Option<String>,
+    /// The components that still run from the earlier release, during an upgrade.
+    #[serde(default)]
+    pub held: Vec<String>,
     pub has_etcd_data: bool,
     /// When the first of the kubelet's two certificates expires, in Unix seconds.
     pub kubelet_certificates_expire: Option<i64>,
@@ -68,6 +71,7 @@ impl Facts {
             link_mtus: BTreeMap::new(),
             authority: None,
             spec_digest: None,
+            held: Vec::new(),
             has_etcd_data: false,
             kubelet_certificates_expire: None,
             agent: None,

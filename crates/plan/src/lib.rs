@@ -15,15 +15,17 @@ mod pki;
 pub mod ports;
 mod protocol;
 mod report;
+mod rollout;
 mod serving_request;
 mod spec;
 mod steps;
+mod switch;
 pub mod versions;
 
 pub use address::{Choice, Ground, Wishes, choose_address};
 pub use cluster::{Attachment, Cluster, Image, Images, Machine, Node, Role, assign_pod_subnets};
 pub use components::controllers::LEADER_PATIENCE_SECONDS;
-pub use components::kubelet::taint;
+pub use components::kubelet::{reserved_memory_mib, taint};
 pub use components::pod_network::overlay_overhead;
 pub use etcd::{EtcdMember, EtcdRequest, peer_url};
 pub use facts::{Cgroups, Facts, go_architecture, is_old_kernel};
@@ -36,12 +38,14 @@ pub use manifests::{AddOn, VIP_LEASE, add_ons};
 pub use pki::{Authority, CertificateRequest, Keys, PkiError, Usage, Validity};
 pub use protocol::{Call, CallName, PROTOCOL_VERSION, UnknownCall, call, declared_calls};
 pub use report::{AgentState, CONTROL_PLANE, ComponentState, Health};
+pub use rollout::{Progress, Round, Tier, next_round};
 pub use serving_request::{Verdict, judge_serving_request};
 pub use spec::{
     CNI_NETWORK, CertificateSpec, ComponentSpec, Delivery, FileSpec, FirstStart, FolderSpec,
     Identity, LinkSpec, MirrorRoute, NetworkSpec, NodeSpec, Overlay, Peer, Probe, Renewal, gates,
 };
 pub use steps::{Joiner, Observed, Plan, Step, plan};
+pub use switch::{Switch, SwitchRequest};
 pub use versions::{Version, Versions};
 
 /// SHA-256, in hexadecimal.

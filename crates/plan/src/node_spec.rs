@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use crate::components::{
     api_server, containerd, controllers, disk_maker, etcd, kube_proxy, kubelet, pod_network,
 };
+use crate::switch::STAMP;
 use crate::{
     CertificateRequest, CertificateSpec, Cluster, ComponentSpec, Facts, FileSpec, FolderSpec,
     Images, Keys, NetworkSpec, Node, NodeSpec, Probe, Renewal, Role, gates, paths, ports,
@@ -54,6 +55,10 @@ pub(crate) fn node_spec(cluster: &Cluster, keys: &Keys, node: &Node, facts: &Fac
     kubelet::add(&mut draft);
     kube_proxy::add(&mut draft);
     disk_maker::add(&mut draft);
+    for component in &mut draft.spec.components {
+        let stamp = cluster.stamps.get(&component.name);
+        component.env.extend(stamp.map(|stamp| (STAMP.to_owned(), stamp.clone())));
+    }
     draft.spec
 }
 

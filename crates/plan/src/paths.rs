@@ -3,6 +3,8 @@
 pub const RELEASE: &str = "/opt/slipway";
 /// Where a host collects the release, until all of it is verified.
 pub const PARTIAL_RELEASE: &str = "/opt/.slipway.partial";
+/// The release that is not in use: the next one before an upgrade reaches the node, and then the earlier one.
+pub const OTHER_RELEASE: &str = "/opt/.slipway.other";
 /// In a host's release: which it is, and for which role.
 pub const RELEASE_MARK: &str = ".mark";
 pub const BIN: &str = "/opt/slipway/bin";

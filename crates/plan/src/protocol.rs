@@ -1,8 +1,8 @@
 //! The calls that the installer makes to a node's agent. Both sides compile against these types.
 //!
 //! A call runs `slipway internal node NAME` on the machine, with the request as JSON on standard
-//! input and the answer as JSON on standard output. A cluster keeps its agent, so a call never
-//! changes: the protocol grows only by new calls, and by fields that may be absent.
+//! input and the answer as JSON on standard output. A cluster may keep an old agent, so a call
+//! never changes: the protocol grows only by new calls, and by fields that may be absent.
 
 use std::fmt;
 use std::str::FromStr;
@@ -87,6 +87,12 @@ calls! {
     StoreDirectory = "keep", serde_json::Value => ();
     /// Answers with the stored copy of the cluster directory.
     ReadDirectory = "recall", () => serde_json::Value;
+    /// Like `receive`, but stores the release beside the one in use.
+    StageRelease = "stage-release", crate::Shipment => Vec<u64>;
+    /// Makes the other release the one in use, and ends the agent, so that this release's starts.
+    SwitchRelease = "switch-release", crate::SwitchRequest => ();
+    /// Writes a snapshot of etcd to standard output, in place of an answer.
+    Snapshot = "snapshot", () => ();
 }
 
 impl fmt::Display for CallName {

@@ -114,7 +114,7 @@ pub enum Renewal {
 #[serde(rename_all = "camelCase")]
 pub struct ComponentSpec {
     pub name: String,
-    /// Its program in the release, where that has another name.
+    /// The path of its program from the release's `bin`, where that is not the component's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<String>,
     pub args: Vec<String>,
@@ -238,4 +238,7 @@ pub struct Delivery {
     /// the only thing that the kubelet will replace.
     pub credentials: Vec<FileSpec>,
     pub first_start: Option<FirstStart>,
+    /// The components that stay as they were before the node was switched to another release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<String>,
 }

@@ -109,7 +109,13 @@ pub fn plan(cluster: &Cluster, keys: &Keys, observed: &Observed) -> Result<Plan,
             reason.map(|reason| Step::Configure { reason, in_service })
         };
         let Some(step) = step else { continue };
-        let delivery = Delivery { version: spec.version, spec, credentials, first_start: None };
+        let delivery = Delivery {
+            version: spec.version,
+            spec,
+            credentials,
+            first_start: None,
+            held: Vec::new(),
+        };
         match node.role {
             Role::Master => plan.control_plane.push((node.clone(), step, delivery)),
             Role::Worker => plan.workers.push((node.clone(), step, delivery)),

@@ -45,6 +45,7 @@ fn cluster(names: &[&str], more_config: &str) -> Cluster {
             etcd: Version::new(3, 5, 16),
             containerd: Version::new(1, 7, 24),
         },
+        stamps: BTreeMap::new(),
         images: Images { pause: image("pause"), probe: image("probe"), coredns: image("dns") },
     }
 }

@@ -82,3 +82,24 @@ impl From<Finding> for Error {
         Self::Refused(Box::new(finding))
     }
 }
+
+/// Why a call to an agent gave no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("the machine is not running")]
+    MachineDown,
+    #[error("cannot run the agent")]
+    Io(#[from] io::Error),
+    /// The call failed. This is its standard error, or else how it ended.
+    #[error("{}", .0.lines().next_back().unwrap_or_default())]
+    Failed(String),
+}
+
+impl From<process::Error> for CallError {
+    fn from(error: process::Error) -> Self {
+        match error {
+            process::Error::Failed(said) => Self::Failed(said),
+            other => Self::Io(other.into()),
+        }
+    }
+}

@@ -7,25 +7,44 @@ mod kind;
 #[cfg_attr(not(target_os = "linux"), path = "no_local.rs")]
 pub mod local;
 pub mod ssh;
-pub mod subprocess;
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_finding::{Events, Finding};
-use slipway_plan::{CallName, Machine};
+use slipway_plan::{CallName, Machine, Switch};
+use slipway_system::process::{self, Input};
 
-pub use self::error::Error;
+pub use self::error::{CallError, Error};
 pub use self::kind::PlatformKind;
-use self::subprocess::{Input, RunError};
 
 /// Whether a command makes its changes, or only lists them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Apply,
     DryRun,
+}
+
+/// What machines are to do with the release that is unpacked at the path.
+#[derive(Debug, Clone, Copy)]
+pub enum Supply<'a> {
+    /// They use it.
+    Install(&'a Path),
+    /// They go on with their own release, and keep this newer one beside it.
+    ForUpgrade(&'a Path),
+    /// They go on with their own release, and keep this earlier one beside it.
+    ForRollback(&'a Path),
+}
+
+impl<'a> Supply<'a> {
+    fn release(self) -> &'a Path {
+        let (Self::Install(release) | Self::ForUpgrade(release) | Self::ForRollback(release)) =
+            self;
+        release
+    }
 }
 
 pub trait Platform: Send + Sync {
@@ -37,12 +56,27 @@ pub trait Platform: Send + Sync {
     /// Whether commands can be run on this machine now.
     fn is_up(&self, machine: &str) -> bool;
 
-    /// Makes every machine exist, hold the release that is unpacked at `release`, and run its agent.
+    /// Makes every machine exist, hold the release, and run its agent.
     fn supply<'a>(
         &'a mut self,
-        release: &'a Path,
+        supply: Supply<'a>,
         events: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), Error>>;
+
+    /// Whether the release that is unpacked at `release` is the one in use on the machine.
+    fn uses(&self, machine: &str, release: &Path) -> bool;
+
+    /// Makes `to` the machine's release in use, and `from` its other one, and restarts its agent.
+    fn switch<'a>(
+        &'a self,
+        machine: &'a str,
+        from: &'a Path,
+        to: &'a Path,
+        switch: Switch,
+    ) -> LocalBoxFuture<'a, Result<(), Error>>;
+
+    /// The free space on the machine's fullest disk for releases and state, if that can be learnt.
+    fn free_bytes<'a>(&'a self, machine: &'a str) -> LocalBoxFuture<'a, Option<u64>>;
 
     /// The name or address by which users reach the API.
     fn api_host(&self) -> String;
@@ -95,10 +129,25 @@ pub trait Platform: Send + Sync {
         call: CallName,
         input: Input<'a>,
         limit: Duration,
-    ) -> LocalBoxFuture<'a, Result<Vec<u8>, RunError>> {
+    ) -> LocalBoxFuture<'a, Result<Vec<u8>, CallError>> {
         Box::pin(async move {
-            let command = self.agent(machine, call).ok_or(RunError::MachineDown)?;
-            subprocess::run(command, input, limit).await
+            let mut command = self.agent(machine, call).ok_or(CallError::MachineDown)?;
+            Ok(process::run(&mut command, input, limit).await?)
+        })
+    }
+
+    /// Like [`Platform::call`], for a call whose output is too large for memory.
+    fn download<'a>(
+        &'a self,
+        machine: &'a str,
+        call: CallName,
+        to: std::fs::File,
+        limit: Duration,
+    ) -> LocalBoxFuture<'a, Result<(), CallError>> {
+        Box::pin(async move {
+            let mut command = self.agent(machine, call).ok_or(CallError::MachineDown)?;
+            command.stdin(Stdio::null()).stdout(to).stderr(Stdio::piped()).kill_on_drop(true);
+            Ok(process::finish(command.spawn()?, limit).await.map(drop)?)
         })
     }
 }
@@ -116,5 +165,8 @@ pub struct Listed {
 
 /// Where a cluster keeps its release for another architecture than that of `release`.
 pub fn tree_beside(release: &Path, architecture: &str) -> PathBuf {
-    release.with_file_name(format!("release-{architecture}"))
+    release.with_file_name(format!(
+        "{}-{architecture}",
+        release.file_name().unwrap_or_default().display()
+    ))
 }

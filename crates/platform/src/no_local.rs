@@ -6,11 +6,11 @@ use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_config::InstallConfig;
 use slipway_finding::{Events, Finding};
-use slipway_plan::{CallName, Machine};
+use slipway_plan::{CallName, Machine, Switch};
 use slipway_release::Cache;
 use slipway_state::ClusterDir;
 
-use crate::{Error, Listed, Platform};
+use crate::{Error, Listed, Platform, Supply};
 
 pub enum Local {}
 
@@ -66,9 +66,27 @@ impl Platform for Local {
 
     fn supply<'a>(
         &'a mut self,
-        _: &'a Path,
+        _: Supply<'a>,
         _: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
+        match *self {}
+    }
+
+    fn uses(&self, _: &str, _: &Path) -> bool {
+        match *self {}
+    }
+
+    fn switch<'a>(
+        &'a self,
+        _: &'a str,
+        _: &'a Path,
+        _: &'a Path,
+        _: Switch,
+    ) -> LocalBoxFuture<'a, Result<(), Error>> {
+        match *self {}
+    }
+
+    fn free_bytes<'a>(&'a self, _: &'a str) -> LocalBoxFuture<'a, Option<u64>> {
         match *self {}
     }
 

@@ -101,6 +101,12 @@ pub(crate) enum Command {
     /// Create a cluster, or files for one
     #[command(subcommand)]
     Create(Create),
+    /// Move a Kubernetes cluster to a newer release, while it keeps working
+    #[command(subcommand)]
+    Upgrade(Upgrade),
+    /// Undo the last upgrade of a Kubernetes cluster
+    #[command(subcommand)]
+    Rollback(Rollback),
     /// Find every mistake in a config, and what would make its install fail
     Preflight {
         /// A config, an Ansible inventory, a pull secret, a cluster directory, or - for standard input
@@ -184,6 +190,28 @@ pub(crate) enum Create {
     SingleNodeIgnitionConfig,
     /// Write auth/kubeconfig anew, with a fresh certificate
     Kubeconfig,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Upgrade {
+    /// Upgrade to --release, else to the config's, else to the newest patch. Run it again to resume
+    Cluster(ReleaseChange),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Rollback {
+    /// Return to the release before the last upgrade, finished or not. No write is lost
+    Cluster(ReleaseChange),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReleaseChange {
+    /// Run the checks and print the plan, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// How long each step may take, such as one node's drain and restart
+    #[arg(long, value_name = "D", value_parser = timeout, default_value = "10m")]
+    pub(crate) timeout: Duration,
 }
 
 #[derive(Debug, Subcommand)]

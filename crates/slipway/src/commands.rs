@@ -15,9 +15,9 @@ use slipway_install::{
 use slipway_release::{Cache, Sources, host_architecture};
 use slipway_state::ClusterDir;
 
-use crate::args::{Cli, Command, WaitFor};
+use crate::args::{Cli, Command, Rollback, Upgrade, WaitFor};
 use crate::output::{Output, text};
-use crate::{create, destroy, diagnosis, image, openshift, preflight, release};
+use crate::{create, destroy, diagnosis, image, openshift, preflight, release, upgrade};
 
 const RELEASE_OVERRIDE: &str = "OPENSHIFT_INSTALL_RELEASE_IMAGE_OVERRIDE";
 
@@ -42,6 +42,12 @@ pub(crate) async fn run(
         Command::Analyze(args) => diagnosis::analyze(args, cli, output).await,
         Command::Gather(args) => diagnosis::gather(args, cli, output).await,
         Command::Create(what) => create::run(what, cli, output).await,
+        Command::Upgrade(Upgrade::Cluster(options)) => {
+            upgrade::upgrade(options, &context()?, output).await
+        }
+        Command::Rollback(Rollback::Cluster(options)) => {
+            upgrade::rollback(options, &context()?, output).await
+        }
         Command::WaitFor(what) => {
             let (milestone, wait, reached) = match what {
                 WaitFor::BootstrapComplete(wait) => {

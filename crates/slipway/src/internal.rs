@@ -14,7 +14,10 @@ pub(crate) fn run(args: &[OsString]) -> ExitCode {
         [part, command] if part == "node" => slipway_node::run(command)
             .map_err(|error| error_chain(&error))
             .and_then(|answer| {
-                writeln!(io::stdout(), "{answer}").map_err(|error| error.to_string())
+                let mut stdout = io::stdout();
+                write!(stdout, "{answer}")
+                    .and_then(|()| stdout.flush())
+                    .map_err(|error| error.to_string())
             })
             .map(|()| 0),
         #[cfg(target_os = "linux")]

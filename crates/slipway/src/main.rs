@@ -15,6 +15,7 @@ mod overwrite;
 mod preflight;
 mod questions;
 mod release;
+mod upgrade;
 
 use std::process::ExitCode;
 

@@ -12,7 +12,7 @@ const IGNORE_ALL: &[u8] = b"# slipway keeps a cluster's keys in this folder.\n*\
 const STATE_LIMIT: u64 = 32 << 20;
 
 /// Every name that slipway writes in the folder. A name that is missing here outlives `destroy`.
-const OWN_NAMES: [&str; 17] = [
+const OWN_NAMES: [&str; 18] = [
     "cloud.json",
     "failover-kubeconfig",
     "hosts.json",
@@ -27,17 +27,19 @@ const OWN_NAMES: [&str; 17] = [
     "originals",
     "proven",
     "release",
+    "snapshot-before-upgrade.db",
     "ssh.json",
     "ssh_key",
     "state.json",
 ];
 
-/// The starts of the names of scratch files, and of the release for each further architecture.
-const OWN_PREFIXES: [&str; 8] = [
+/// The starts of the names of scratch files, and of the releases for further architectures and from upgrades.
+const OWN_PREFIXES: [&str; 9] = [
     ".partial-",
     ".tmp",
     "known_hosts.",
     "release.partial",
+    "release@",
     "release-amd64",
     "release-arm64",
     "release-ppc64le",
@@ -108,6 +110,12 @@ impl ClusterDir {
             remove_if_present(&self.private())?;
         }
         Ok(())
+    }
+
+    /// The folder of every release that the directory has a copy of.
+    pub fn releases(&self) -> Vec<PathBuf> {
+        let is_release = |name: String| name.starts_with("release") && is_own(&name);
+        paths_in(self.private()).filter(|path| is_release(name_of(path))).collect()
     }
 }
 

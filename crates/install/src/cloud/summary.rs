@@ -35,9 +35,10 @@ pub(super) fn digest_of_files(files: &Fingerprints) -> String {
 
 impl Summary {
     pub(super) fn of(state: &State, inputs: &Inputs) -> Self {
+        let nodes = state.nodes.iter().map(|it| format!("{} {}\n", it.name, it.address));
         Self {
             generation: state.generation(),
-            nodes: digest(state.nodes.iter().map(|it| format!("{} {}\n", it.name, it.address))),
+            nodes: digest(nodes.chain(state.release_summary())),
             revision: inputs.revision,
             inputs: digest_of_files(&inputs.files),
         }
@@ -60,7 +61,7 @@ impl Summary {
     /// What `theirs` has that this directory has missed. `now` is the digest of its files as they are.
     pub(super) fn missed(&self, now: &str, theirs: &Self) -> Option<String> {
         if self.generation <= theirs.generation && self.nodes != theirs.nodes {
-            return Some("the nodes".to_owned());
+            return Some("the nodes or the release".to_owned());
         }
         (self.revision <= theirs.revision && self.inputs != theirs.inputs && now != theirs.inputs)
             .then(|| format!("{FILE_NAME} or manifests/"))
@@ -104,7 +105,7 @@ mod tests {
         assert_eq!(missed("edited", "1 2 n 5 i"), None);
         assert_eq!(missed("i", "1 1 other 4 other"), None);
         assert_eq!(missed("other", "1 2 n 6 other"), None);
-        assert_eq!(missed("i", "1 3 other 5 i").unwrap(), "the nodes");
+        assert_eq!(missed("i", "1 3 other 5 i").unwrap(), "the nodes or the release");
         assert!(missed("i", "1 2 n 6 other").unwrap().contains("manifests/"));
         assert_eq!([Summary::parse("2 2 n 5 i"), Summary::parse("")], [None, None]);
     }

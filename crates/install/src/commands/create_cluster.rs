@@ -4,22 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
-use slipway_finding::Finding;
+
 use slipway_platform::Mode;
 
-use crate::agents::Agents;
-use crate::converge::{converge, present_nodes};
+use crate::deploy::deploy;
 use crate::diagnosis::Attempt;
 use crate::engine::Kubernetes;
-use crate::hosts::inputs;
-use crate::installed::connect;
 use crate::proof::Networking;
 use crate::provision::{self, PlannedStep, Provisioner};
 use crate::release::Resolved;
-use crate::settle::{Settled, settle};
+use crate::settle::{Goal, Settled, settle};
 use crate::wanted::wanted;
-use crate::watch::Watch;
-use crate::{Context, Failure, Stage};
+use crate::{Context, Failure};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,7 +35,7 @@ pub async fn create_cluster(
     timeout: Duration,
 ) -> Result<Created, Failure> {
     let attempt = Attempt::begin(context)?;
-    let settled = settle(context, engine, Mode::Apply).await?;
+    let settled = settle(context, Goal::Install(engine), Mode::Apply).await?;
     let (mut provisioner, release) = provision::open(context, &settled).await?;
     let outcome = install(context, &settled, provisioner.as_mut(), &release, timeout).await;
     let outcome = attempt.conclude(context, outcome).await;
@@ -57,26 +53,8 @@ async fn install(
     let (mut wanted, mut state) = wanted(context, settled, release, provisioner.platform())?;
     provisioner.refuse_outdated(timeout).await?;
     settled.record(context, release, &state).await?;
-    inputs::spare_unknown_add_ons(context, &mut wanted.manifests)?;
-    if context.dir.manifests().is_dir() {
-        wanted.manifests.write(&context.dir)?;
-    }
-    provisioner.provision(release, &mut wanted.cluster, &mut state, timeout).await?;
-
-    let platform = provisioner.platform();
-    let (api, client) = connect(platform, &state, &wanted.keys, timeout).await?;
-    let present = present_nodes(platform, &wanted.cluster.nodes);
-    let watch =
-        Watch::new(Agents(platform), &present, context, timeout).with_pod_clues_from(&client);
-    let networking = converge(&watch, &client, &wanted, &mut state).await?;
-
-    watch.over(Stage::Incomplete, provisioner.until_served(&watch)).await?;
-    let left_out = |it: Finding| Finding {
-        summary: format!("the cluster works, but without {}", it.summary),
-        ..it
-    };
-    Failure::if_any(Stage::Infrastructure, platform.absent().into_iter().map(left_out).collect())?;
-    provisioner.clean_up().await?;
+    provisioner.create_machines(release, &mut wanted.cluster, &mut state, timeout).await?;
+    let (api, networking) = deploy(context, provisioner, wanted, &mut state, timeout).await?;
     Ok(Created {
         name: state.identity.name,
         version: state.release.version,
@@ -92,7 +70,7 @@ pub async fn plan_cluster(
     context: &Context,
     engine: Kubernetes,
 ) -> Result<Vec<PlannedStep>, Failure> {
-    let settled = settle(context, engine, Mode::DryRun).await?;
+    let settled = settle(context, Goal::Install(engine), Mode::DryRun).await?;
     let (provisioner, release) = provision::open(context, &settled).await?;
     let steps = match wanted(context, &settled, &release, provisioner.platform()) {
         Ok((wanted, state)) => provisioner.dry_run(&wanted, &state).await,

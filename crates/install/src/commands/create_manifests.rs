@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use slipway_platform::Mode;
 
 use crate::engine::Kubernetes;
-use crate::settle::settle;
+use crate::settle::{Goal, settle};
 use crate::wanted::wanted;
 use crate::{Context, Failure, provision};
 
@@ -14,7 +14,7 @@ pub async fn create_manifests(
     context: &Context,
     engine: Kubernetes,
 ) -> Result<Vec<PathBuf>, Failure> {
-    let settled = settle(context, engine, Mode::Apply).await?;
+    let settled = settle(context, Goal::Install(engine), Mode::Apply).await?;
     let (provisioner, release) = provision::open(context, &settled).await?;
     let outcome = wanted(context, &settled, &release, provisioner.platform());
     provisioner.close().await;

@@ -1,8 +1,9 @@
 //! `destroy node`. It can be cut short and run again.
 
+use crate::recorded_release::Direction;
 use std::time::Duration;
 
-use slipway_cluster::Client;
+use slipway_cluster::{Client, Drain};
 use slipway_finding::{Finding, Id, listed};
 use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
 use slipway_platform::Platform;
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::agents::{Agents, each};
 use crate::checks::judge;
 use crate::cloud::recorded;
-use crate::converge::etcd;
+use crate::converge::{etcd, rollout};
 use crate::hosts::directory_copy;
 use crate::hosts::remove::left_behind;
 use crate::installed::connect;
@@ -52,7 +53,7 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
             Finding::fail("cluster.not-found", format!("the cluster has no node {name}")).fix(fix),
         ));
     };
-    let keys = read_keys(dir)?;
+    let (keys, release) = (read_keys(dir)?, state.release.tree(dir));
     events.phase("check", "Looking at the cluster");
     hosts.connect().await;
     directory_copy::refuse_outdated(context, &hosts, &state).await?;
@@ -70,7 +71,7 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
             return outcome.map(drop).map_err(|error| error.finding());
         }
         let Some(finding) = down.clone() else {
-            return hosts.remove_node(name, &keys.cluster.fingerprint(), events).await;
+            return hosts.remove_node(name, &keys.cluster.fingerprint(), &release, events).await;
         };
         events.finding(left_behind(finding, name));
         Ok(())
@@ -87,9 +88,15 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
                 confirm_dead(&watch, &client, name, finding).await?;
             }
             events.phase("drain", format!("Draining {name}"));
-            watch.waits.until(|| drained(&client, name)).await;
+            let drain = client.drain();
+            watch.waits.until(|| drained(&client, &drain, name)).await;
             if node.role == Role::Master {
                 events.phase("etcd", format!("Removing {name} from etcd"));
+                if rollout::holds_etcd_back(context, &hosts, &state, name) {
+                    state.turn_upgrade(Direction::Forward);
+                    state.change_upgrade(|upgrade| upgrade.is_irreversible = true);
+                    state.write(dir).map_err(|failure| *failure.finding)?;
+                }
                 etcd::remove(&watch, &voters, &node).await;
                 state.etcd_members.remove(name);
                 state.write(dir).map_err(|failure| *failure.finding)?;
@@ -143,8 +150,10 @@ async fn confirm_dead(
     timeout(SILENCE_LIMIT, watch.waits.until(silent)).await.map_err(|_| unreachable.fix(fix))
 }
 
-async fn drained(client: &Client, name: &str) -> Result<(), Stuck> {
-    let left = client.drain(name).await.map_err(|error| Stuck::on("the API", &error))?;
+async fn drained(client: &Client, drain: &Drain<'_>, name: &str) -> Result<(), Stuck> {
+    let unanswered = |error| Stuck::on("the API", &error);
+    client.cordon(name).await.map_err(unanswered)?;
+    let left = drain.evict_from(&[name]).await.map_err(unanswered)?;
     // With no kubelet, its pods never confirm that they have stopped.
     match left.is_empty() || is_silent(client, name).await? {
         true => Ok(()),

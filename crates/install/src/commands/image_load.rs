@@ -22,7 +22,7 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 pub async fn load_images(context: &Context, given: &Path) -> Result<Vec<String>, Failure> {
     let Installed { state, platform, .. } = Installed::connected(context).await?;
     refuse_outdated_nodes(context, platform.as_ref(), &state).await?;
-    let architecture = Contents::read(&context.dir.release())?.architecture;
+    let architecture = Contents::read(&state.release.tree(&context.dir))?.architecture;
     context
         .events
         .phase("load", format!("Loading {} onto {} nodes", given.display(), state.nodes.len()));

@@ -12,7 +12,8 @@ use crate::{Context, Failure, Stage};
 
 pub async fn kubectl(context: &Context, args: &[OsString]) -> Result<Command, Failure> {
     let dir = &context.dir;
-    Installed::open(context)?.api_url()?;
+    let installed = Installed::open(context)?;
+    installed.api_url()?;
     if !dir.kubeconfig().exists() {
         let finding = Finding::fail(
             "cluster.unfinished",
@@ -26,7 +27,7 @@ pub async fn kubectl(context: &Context, args: &[OsString]) -> Result<Command, Fa
         true => dir.kubeconfig(),
         false => working_kubeconfig(context).await?,
     };
-    let mut command = host_command(&dir.release(), "kubectl")?;
+    let mut command = host_command(&installed.state.release.tree(dir), "kubectl")?;
     // Its discovery cache would otherwise pile up in the home directory.
     command.env("KUBECACHEDIR", dir.private().join("kubectl-cache"));
     // The variable is a list, so it cannot hold a path with a colon; the flag would break plugins.

@@ -13,4 +13,5 @@ pub(crate) mod recover;
 pub(crate) mod release_info;
 pub(crate) mod release_new;
 pub(crate) mod status;
+pub(crate) mod upgrade_cluster;
 pub(crate) mod wait_for;

@@ -9,9 +9,9 @@ use slipway_finding::{Finding, listed, printable};
 use slipway_plan::{CallName, paths};
 use slipway_platform::hosts::Login;
 use slipway_platform::ssh::Target;
-use slipway_platform::subprocess::{self, Input};
 use slipway_release::Release;
 use slipway_state::{ClusterDir, Error, read_limited, remove_if_present, write_durably};
+use slipway_system::process::{self, Input};
 
 use crate::agents::AgentError;
 use crate::hosts::directory_copy::{DirectoryCopy, MAX_FILE_BYTES, files};
@@ -43,12 +43,11 @@ pub async fn recover(context: &Context, address: &str) -> Result<String, Failure
     let login =
         Login::open(&Target { address: address.to_owned(), user: None, port: None }, &context.ssh)
             .await?;
-    let command = login.agent(CallName::ReadDirectory);
-    let answer =
-        subprocess::run(command, Input::Bytes(&[]), FETCH_LIMIT).await.map_err(|error| {
-            let fix = "Name a control-plane host of a cluster whose API has come up.";
-            Failure::new(Stage::Other, AgentError::from(error).finding(address).fix(fix))
-        })?;
+    let mut command = login.agent(CallName::ReadDirectory);
+    let answer = process::run(&mut command, Input::Empty, FETCH_LIMIT).await.map_err(|error| {
+        let fix = "Name a control-plane host of a cluster whose API has come up.";
+        Failure::new(Stage::Other, AgentError::from(error).finding(address).fix(fix))
+    })?;
     let stored = DirectoryCopy::parse(&answer)?;
     let stored_state = stored.files.get("state.json").map_or("", String::as_str);
     if begun.as_ref().is_some_and(|it| it != stored_state.as_bytes()) {
@@ -67,10 +66,21 @@ pub async fn recover(context: &Context, address: &str) -> Result<String, Failure
             );
             return Err(Failure::new(Stage::Other, finding.fix("Name a master of another architecture, or run this on the machine that installed the cluster.")));
         }
+        // During an upgrade the master may use either of two releases.
+        if state.unfinished_upgrade().is_some() {
+            let summary = "an upgrade is not finished, and this machine's cache lacks its release";
+            let fix =
+                "Run this on the machine that began the upgrade, or with a copy of its cache.";
+            return Err(Failure::new(
+                Stage::Other,
+                Finding::fail("upgrade.unfinished", summary).fix(fix),
+            ));
+        }
         events.info("Fetching its release");
-        fetch_release(&login, dir)
+        let tree = state.release.tree(dir);
+        fetch_release(&login, dir, &tree)
             .await
-            .map_err(Error::io("fetch the release to", &dir.release()))?;
+            .map_err(Error::io("fetch the release to", &tree))?;
     }
     context.ssh.remember(dir)?;
     restore_inputs(context, &stored)?;
@@ -123,9 +133,9 @@ fn restore_inputs(context: &Context, stored: &DirectoryCopy) -> Result<(), Failu
     Ok(applied.write(dir)?)
 }
 
-async fn fetch_release(login: &Login, dir: &ClusterDir) -> std::io::Result<()> {
+async fn fetch_release(login: &Login, dir: &ClusterDir, tree: &Path) -> std::io::Result<()> {
     let (archive, partial) =
-        (tempfile::tempfile_in(dir.private())?, dir.release().with_extension("partial"));
+        (tempfile::tempfile_in(dir.private())?, tree.with_extension("partial"));
     let mut command =
         login.command(&[&format!("{}/busybox", paths::BIN), "tar", "-cC", paths::RELEASE, "."]);
     let status = command
@@ -137,11 +147,8 @@ async fn fetch_release(login: &Login, dir: &ClusterDir) -> std::io::Result<()> {
     if !tokio::time::timeout(FETCH_LIMIT, status).await??.success() {
         return Err(std::io::ErrorKind::ConnectionAborted.into());
     }
-    [&partial, &dir.release()]
-        .into_iter()
-        .try_for_each(|it| remove_if_present(it))
-        .map_err(std::io::Error::other)?;
+    [&partial, tree].into_iter().try_for_each(remove_if_present).map_err(std::io::Error::other)?;
     std::io::Seek::rewind(&mut &archive)?;
     tar::Archive::new(archive).unpack(&partial)?;
-    std::fs::rename(partial, dir.release())
+    std::fs::rename(partial, tree)
 }

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 use slipway_finding::{Finding, Id, error_chain, listed};
-use slipway_plan::{AgentState, ComponentState, Node, call, paths};
+use slipway_plan::{AgentState, ComponentState, Node, Role, call, paths};
 use slipway_release::Contents;
 use tokio::time::timeout;
 
 use crate::agents::{Agents, each};
 use crate::installed::{Installed, connect};
+use crate::recorded_release::Upgrade;
+use crate::state::State;
 use crate::{Context, Failure};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -25,7 +27,17 @@ pub struct Status {
     pub api_problem: Option<String>,
     pub release_digest: String,
     pub release: Contents,
+    /// The command that finishes an upgrade or a rollback, while one is unfinished.
+    pub unfinished: Option<&'static str>,
     pub nodes: Vec<NodeReport>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeVersion {
+    pub version: String,
+    /// The last day of upstream's support, as `YYYY-MM-DD`, if that is known.
+    pub end_of_support: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,6 +50,9 @@ pub struct NodeReport {
     /// What Kubernetes says; `None` when it cannot be asked, or does not know the node.
     pub ready: Option<bool>,
     pub problem: Option<String>,
+    /// The versions of `kubernetes`, `containerd` and a master's `etcd`. They are absent if the node
+    /// cannot be asked during an upgrade.
+    pub versions: BTreeMap<&'static str, NodeVersion>,
     pub components: BTreeMap<String, ComponentState>,
 }
 
@@ -45,16 +60,18 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
     let Installed { state, keys, platform } = Installed::connected(context).await?;
     let (api, client) = connect(platform.as_ref(), &state, &keys, Duration::ZERO).await?;
     let agents = Agents(platform.as_ref());
-    let release = context.dir.release();
-    let (registered, reports, damaged) = tokio::join!(
+    let release = state.release.tree(&context.dir);
+    let contents = Contents::read(&release)?;
+    let (registered, reports, damaged, versions) = tokio::join!(
         within_limit(client.nodes()),
         each(&state.nodes, |node| within_limit(agents.call::<call::State>(&node.name, &()))),
         each(&state.nodes, |node| {
             platform.damaged_files(&node.name, &release, &state.release.digest)
         }),
+        each(&state.nodes, |node| versions_on(context, agents, &state, &contents, node)),
     );
     let absent = platform.absent();
-    let describe = |((node, report), damaged): ((&Node, Result<AgentState, String>), Vec<_>)| {
+    let describe = |node: &Node, report: Result<AgentState, String>, damaged: Vec<_>, versions| {
         let known = registered.iter().flatten().find(|status| status.name == node.name);
         let is_hidden = platform.is_out_of_reach();
         let login_failure = absent.iter().find(|it| it.subject.as_ref() == Some(&node.name));
@@ -91,19 +108,54 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
             running,
             ready: known.map(|known| known.not_ready.is_none()),
             problem,
+            versions,
             components: report.map(|report| report.components).unwrap_or_default(),
         }
     };
-    let nodes: Vec<_> = state.nodes.iter().zip(reports).zip(damaged).map(describe).collect();
+    let seen = state.nodes.iter().zip(reports).zip(damaged.into_iter().zip(versions));
+    let nodes: Vec<_> = seen
+        .map(|((node, report), (damaged, versions))| describe(node, report, damaged, versions))
+        .collect();
     Ok(Status {
         name: state.identity.name.clone(),
         healthy: registered.is_ok() && nodes.iter().all(|node| node.problem.is_none()),
         api,
         api_problem: registered.err(),
         release_digest: state.release.digest.clone(),
-        release: Contents::read(&context.dir.release())?,
+        release: contents,
+        unfinished: state.unfinished_upgrade().map(Upgrade::command),
         nodes,
     })
+}
+
+async fn versions_on(
+    context: &Context,
+    agents: Agents<'_>,
+    state: &State,
+    current: &Contents,
+    node: &Node,
+) -> BTreeMap<&'static str, NodeVersion> {
+    let mut parts = vec![("kubernetes", "kubelet"), ("containerd", "containerd")];
+    parts.extend((node.role == Role::Master).then_some(("etcd", "etcd")));
+    let (mut earlier, mut is_earlier) = (None, Vec::new());
+    if let Some(upgrade) = state.unfinished_upgrade() {
+        let Ok(facts) = within_limit(agents.call::<call::Facts>(&node.name, &())).await else {
+            return BTreeMap::new();
+        };
+        earlier = Contents::read(&upgrade.from.tree(&context.dir)).ok();
+        is_earlier = match agents.0.uses(&node.name, &state.release.tree(&context.dir)) {
+            true => facts.held,
+            false => parts.iter().map(|(_, component)| (*component).to_owned()).collect(),
+        };
+    }
+    let describe = |(part, component): (&'static str, &str)| {
+        let contents =
+            if is_earlier.iter().any(|it| it == component) { earlier.as_ref()? } else { current };
+        let found = contents.components.iter().find(|it| it.name == part)?;
+        let end_of_support = found.support_ends().map(|end| end.day);
+        Some((part, NodeVersion { version: found.version.clone(), end_of_support }))
+    };
+    parts.into_iter().filter_map(describe).collect()
 }
 
 /// A failed login alone says nothing of a machine. It counts as stopped only if SSH gets no answer

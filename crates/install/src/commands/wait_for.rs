@@ -50,8 +50,9 @@ pub async fn wait_for(
     let waits = async {
         watch.over(Stage::Bootstrap, client.until_ready(&watch)).await?;
         if milestone == Milestone::Install {
+            state.unfinished_upgrade().map_or(Ok(()), |upgrade| Err(upgrade.unfinished()))?;
             events.phase("verify", "Waiting for nodes, DNS and the pod network");
-            let image = Contents::read(&dir.release())?.images.probe.reference;
+            let image = Contents::read(&state.release.tree(dir))?.images.probe.reference;
             let image = (!state.has_own_cni()).then_some(image.as_str());
             watch.over(Stage::Incomplete, proof::prove(&watch, &client, image)).await?;
         }

@@ -91,7 +91,7 @@ async fn control_plane(watch: &Watch<'_>, plan: &Plan, state: &mut State) -> Res
     Ok(())
 }
 
-async fn deliver(
+pub(super) async fn deliver(
     watch: &Watch<'_>,
     node: &Node,
     delivery: &Delivery,

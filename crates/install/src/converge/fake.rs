@@ -2,19 +2,23 @@
 //! protocol, and panics as soon as the installer does something that would harm a real cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
+use slipway_config::NetworkType;
 use slipway_finding::{Events, Finding};
 use slipway_plan::{
     AgentState, CONTROL_PLANE, CallName, ComponentSpec, ComponentState, Delivery, EtcdMember,
-    EtcdRequest, Facts, FirstStart, Gathered, Health, Machine, PROTOCOL_VERSION, Reach,
+    EtcdRequest, Facts, FirstStart, Gathered, Health, Machine, NodeSpec, PROTOCOL_VERSION, Reach,
+    Switch, Version, fingerprint,
 };
-use slipway_platform::Platform;
-use slipway_platform::subprocess::{Input, RunError};
+use slipway_platform::CallError;
+use slipway_platform::{Platform, Supply};
+use slipway_system::process::Input;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -50,11 +54,22 @@ pub(super) enum EtcdData {
 pub(super) struct Node {
     pub(super) is_up: bool,
     pub(super) etcd_data: EtcdData,
-    /// The spec's digest and its cluster's CA.
-    spec: Option<(String, String)>,
-    /// Each component, and when it is ready.
-    components: BTreeMap<String, (ComponentSpec, Instant)>,
+    /// The folder of the release in use.
+    pub(super) release: PathBuf,
+    other_release: PathBuf,
+    pub(super) is_cordoned: bool,
+    spec: Option<NodeSpec>,
+    spec_digest: Option<String>,
+    earlier_spec: Option<NodeSpec>,
+    pub(super) components: BTreeMap<String, Process>,
     directory: Option<Value>,
+}
+
+pub(super) struct Process {
+    spec: ComponentSpec,
+    pub(super) ready_at: Instant,
+    /// The folder of the release that it was started from.
+    pub(super) release: PathBuf,
 }
 
 #[derive(Default)]
@@ -68,6 +83,12 @@ pub(super) struct World {
     pub(super) calls: usize,
     /// The number of the call that goes wrong in this run.
     pub(super) mishap: Option<(usize, Mishap)>,
+    /// The minor of Kubernetes in each release, by its folder.
+    pub(super) minors: BTreeMap<PathBuf, u32>,
+    /// A node's component that keeps exiting if it runs from this release.
+    pub(super) broken: Option<(String, String, PathBuf)>,
+    /// The most nodes that have been cordoned at one time.
+    pub(super) most_cordoned: usize,
     last_member_id: u32,
 }
 
@@ -83,12 +104,51 @@ impl Fake {
     }
 }
 
+impl Node {
+    /// Restarts each component whose settings have changed, as the agent does.
+    fn supervise(&mut self) {
+        self.spec_digest = self.spec.as_ref().map(NodeSpec::digest);
+        for component in self.spec.iter().flat_map(|spec| &spec.components) {
+            let spec = ComponentSpec { program: None, ..component.clone() };
+            if self.components.get(&spec.name).is_none_or(|old| old.spec != spec) {
+                let release = if component.is_held() { &self.other_release } else { &self.release };
+                let process = Process {
+                    spec,
+                    ready_at: Instant::now() + START_TIME,
+                    release: release.clone(),
+                };
+                self.components.insert(component.name.clone(), process);
+            }
+        }
+    }
+
+    fn switch(&mut self, from: PathBuf, to: PathBuf, switch: Switch) {
+        (self.release, self.other_release) = (to, from);
+        let current = self.spec.take().unwrap();
+        self.spec = Some(match switch {
+            Switch::Upgrade { stamps } => {
+                if current.held().is_empty() {
+                    self.earlier_spec = Some(current.clone());
+                }
+                current.switched_forward(&stamps)
+            }
+            Switch::Undo => self.earlier_spec.clone().unwrap(),
+            Switch::Rollback => current.without_holds(),
+        });
+    }
+}
+
 impl World {
-    pub(super) fn add_machine(&mut self, name: &str) {
+    pub(super) fn add_machine(&mut self, name: &str, release: &Path) {
         self.nodes.entry(name.to_owned()).or_insert(Node {
             is_up: true,
             etcd_data: EtcdData::None,
+            release: release.to_owned(),
+            other_release: PathBuf::new(),
+            is_cordoned: false,
             spec: None,
+            spec_digest: None,
+            earlier_spec: None,
             components: BTreeMap::new(),
             directory: None,
         });
@@ -99,14 +159,54 @@ impl World {
     }
 
     pub(super) fn reboot_all(&mut self) {
-        let components = self.nodes.values_mut().flat_map(|node| node.components.values_mut());
-        components.for_each(|(_, ready_at)| *ready_at = Instant::now() + START_TIME);
+        for node in self.nodes.values_mut() {
+            node.components.clear();
+            node.supervise();
+        }
+    }
+
+    fn is_broken(&self, name: &str, component: &str) -> bool {
+        let runs_from =
+            |release: &PathBuf| self.nodes[name].components[component].release == *release;
+        self.broken.iter().any(|it| it.0 == name && it.1 == component && runs_from(&it.2))
+    }
+
+    /// The minors with which a component runs on any node.
+    fn minors_of<'a>(&'a self, component: &'a str) -> impl Iterator<Item = u32> + 'a {
+        let processes = self.nodes.values().filter_map(move |node| node.components.get(component));
+        processes.filter_map(|process| self.minors.get(&process.release).copied())
+    }
+
+    /// Makes a change to one node, and checks upstream's rules for versions.
+    fn change(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
+        let minor = |world: &Self, component: &str| {
+            world.minors.get(&world.nodes[name].components.get(component)?.release).copied()
+        };
+        let before = minor(self, "kubelet");
+        change(self.node(name));
+        self.node(name).supervise();
+        let is_drained = self.nodes[name].is_cordoned;
+        assert!(
+            is_drained || before.is_none() || before == minor(self, "kubelet"),
+            "{name} was not drained"
+        );
+        for component in ["kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] {
+            let is_ahead = |own| self.minors_of("kube-apiserver").any(|server| server < own);
+            assert!(
+                !minor(self, component).is_some_and(is_ahead),
+                "{component} on {name} is newer than an API server"
+            );
+        }
     }
 
     fn runs(&self, member: &EtcdMember) -> bool {
         self.nodes.get(&member.name).is_some_and(|node| {
-            let has_started = node.components.get("etcd").is_some_and(|it| it.1 <= Instant::now());
-            node.is_up && has_started && node.etcd_data == EtcdData::Of(member.id.clone())
+            let has_started =
+                node.components.get("etcd").is_some_and(|it| it.ready_at <= Instant::now());
+            node.is_up
+                && !self.is_broken(&member.name, "etcd")
+                && has_started
+                && node.etcd_data == EtcdData::Of(member.id.clone())
         })
     }
 
@@ -127,7 +227,8 @@ impl World {
     }
 
     fn is_ready(&self, name: &str, component: &str) -> bool {
-        let has_started = self.nodes[name].components[component].1 <= Instant::now();
+        let has_started = self.nodes[name].components[component].ready_at <= Instant::now()
+            && !self.is_broken(name, component);
         match component {
             "etcd" => self.runs_etcd(name),
             _ if CONTROL_PLANE.contains(&component) => {
@@ -143,11 +244,13 @@ impl World {
 
     fn state(&self, name: &str) -> AgentState {
         let node = &self.nodes[name];
-        let describe = |(component, (_, ready_at)): (&String, &(ComponentSpec, Instant))| {
-            let has_started = *ready_at <= Instant::now();
+        let describe = |(component, process): (&String, &Process)| {
+            let has_started = process.ready_at <= Instant::now();
             let state = if component == "etcd" && node.etcd_data == EtcdData::Corrupt && has_started
             {
                 ComponentState::failed_for_good("it ended with exit status: 2".to_owned())
+            } else if has_started && self.is_broken(name, component) {
+                ComponentState::failed_for_good("it ended with signal: 11".to_owned())
             } else {
                 let is_ready = self.is_ready(name, component);
                 let health = if is_ready { Health::Ready } else { Health::Starting };
@@ -157,7 +260,7 @@ impl World {
         };
         AgentState {
             version: PROTOCOL_VERSION,
-            spec_digest: node.spec.as_ref().map(|spec| spec.0.clone()),
+            spec_digest: node.spec_digest.clone(),
             components: node.components.iter().map(describe).collect(),
         }
     }
@@ -165,8 +268,9 @@ impl World {
     fn facts(&self, name: &str) -> Facts {
         let node = &self.nodes[name];
         Facts {
-            authority: node.spec.as_ref().map(|spec| spec.1.clone()),
-            spec_digest: node.spec.as_ref().map(|spec| spec.0.clone()),
+            authority: node.spec.as_ref().map(|spec| spec.authority.clone()),
+            held: node.spec.iter().flat_map(NodeSpec::held).collect(),
+            spec_digest: node.spec_digest.clone(),
             has_etcd_data: node.etcd_data != EtcdData::None,
             kubelet_certificates_expire: node.spec.as_ref().map(|_| i64::MAX),
             agent: Some(self.state(name)),
@@ -174,15 +278,14 @@ impl World {
         }
     }
 
-    fn apply(&mut self, name: &str, Delivery { spec, first_start, .. }: Delivery) {
+    fn apply(&mut self, name: &str, Delivery { spec, first_start, held, .. }: Delivery) {
         self.changes += 1;
-        let (node, ready_at) = (self.node(name), Instant::now() + START_TIME);
-        node.spec = Some((spec.digest(), spec.authority));
-        for component in spec.components {
-            if node.components.get(&component.name).is_none_or(|old| old.0 != component) {
-                node.components.insert(component.name.clone(), (component, ready_at));
-            }
-        }
+        self.change(name, |node| {
+            node.spec = Some(match &node.earlier_spec {
+                Some(earlier) => spec.holding(earlier, &held),
+                None => spec,
+            });
+        });
         if let Some(start) = first_start {
             self.start_etcd(name, &start);
         }
@@ -209,7 +312,7 @@ impl World {
         let id = member.id.clone();
         let node = self.node(name);
         node.etcd_data = EtcdData::Of(id);
-        node.components.get_mut("etcd").unwrap().1 = Instant::now() + START_TIME;
+        node.components.get_mut("etcd").unwrap().ready_at = Instant::now() + START_TIME;
     }
 
     fn add_member(&mut self, url: &str) -> &mut EtcdMember {
@@ -263,6 +366,13 @@ impl World {
                 Ok(Value::Null)
             }
             CallName::ReadDirectory => self.nodes[name].directory.clone().ok_or("there is no copy"),
+            CallName::SwitchRelease => {
+                let (from, to, switch) = serde_json::from_slice(input).unwrap();
+                self.change(name, |node| node.switch(from, to, switch));
+                Ok(Value::Null)
+            }
+            CallName::Snapshot if self.runs_etcd(name) => Ok(Value::Null),
+            CallName::Snapshot => Err("connection refused"),
             other => panic!("the loop has no use for `{other}`"),
         };
         assert!(!was_available || self.has_quorum(), "`{call}` on {name} cost etcd its quorum");
@@ -281,12 +391,12 @@ impl Platform for Fake {
         call: CallName,
         input: Input<'a>,
         _: Duration,
-    ) -> LocalBoxFuture<'a, Result<Vec<u8>, RunError>> {
+    ) -> LocalBoxFuture<'a, Result<Vec<u8>, CallError>> {
         Box::pin(async move {
             let Input::Bytes(input) = input else { panic!("the loop sends no files") };
             sleep(CALL_TIME).await;
             if !self.is_up(machine) {
-                return Err(RunError::MachineDown);
+                return Err(CallError::MachineDown);
             }
             let (mishap, answer) = {
                 let mut world = self.world();
@@ -305,14 +415,54 @@ impl Platform for Fake {
             match (mishap, answer) {
                 (None, Some(answer)) => answer
                     .map(|answer| answer.to_string().into_bytes())
-                    .map_err(|refusal| RunError::Failed(refusal.to_owned())),
-                (Some(Mishap::AnswerLost), _) => Err(RunError::Failed("Broken pipe".to_owned())),
+                    .map_err(|refusal| CallError::Failed(refusal.to_owned())),
+                (Some(Mishap::AnswerLost), _) => Err(CallError::Failed("Broken pipe".to_owned())),
                 _ => {
                     self.killed.notify_waiters();
                     std::future::pending().await
                 }
             }
         })
+    }
+
+    fn uses(&self, machine: &str, release: &Path) -> bool {
+        self.world().nodes[machine].release == release
+    }
+
+    fn switch<'a>(
+        &'a self,
+        machine: &'a str,
+        from: &'a Path,
+        to: &'a Path,
+        switch: Switch,
+    ) -> LocalBoxFuture<'a, Result<(), slipway_platform::Error>> {
+        Box::pin(async move {
+            let request = serde_json::to_vec(&(from, to, switch)).unwrap();
+            let answer = self
+                .call(machine, CallName::SwitchRelease, Input::Bytes(&request), CALL_TIME)
+                .await;
+            answer
+                .map(drop)
+                .map_err(|error| Finding::fail("platform.failed", error.to_string()).into())
+        })
+    }
+
+    fn download<'a>(
+        &'a self,
+        machine: &'a str,
+        call: CallName,
+        mut to: std::fs::File,
+        limit: Duration,
+    ) -> LocalBoxFuture<'a, Result<(), CallError>> {
+        Box::pin(async move {
+            let content = self.call(machine, call, Input::Bytes(&[]), limit).await?;
+            let digest = hex::decode(fingerprint(&content)).unwrap();
+            Ok(to.write_all(&[content, digest].concat())?)
+        })
+    }
+
+    fn free_bytes<'a>(&'a self, _: &'a str) -> LocalBoxFuture<'a, Option<u64>> {
+        unreachable!("the disks are checked before the loop runs")
     }
 
     fn is_up(&self, machine: &str) -> bool {
@@ -337,7 +487,7 @@ impl Platform for Fake {
 
     fn supply<'a>(
         &'a mut self,
-        _: &'a Path,
+        _: Supply<'a>,
         _: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), slipway_platform::Error>> {
         unreachable!("the machines exist before the loop runs")
@@ -362,6 +512,36 @@ impl KubernetesApi for Fake {
         let world = self.world();
         let registered = world.nodes.iter().filter(|(_, node)| node.spec.is_some());
         (world.api_servers() > 0).then(|| registered.map(|(name, _)| name.clone()).collect())
+    }
+
+    async fn cordoned_nodes(&self) -> Option<BTreeSet<String>> {
+        let world = self.world();
+        let cordoned = world.nodes.iter().filter(|(_, node)| node.is_cordoned);
+        (world.api_servers() > 0).then(|| cordoned.map(|(name, _)| name.clone()).collect())
+    }
+
+    async fn drain_nodes(&self, watch: &Watch<'_>, nodes: &[slipway_plan::Node]) {
+        self.until_ready(watch).await.unwrap();
+        let mut world = self.world();
+        nodes.iter().for_each(|node| world.node(&node.name).is_cordoned = true);
+        let cordoned = world.nodes.values().filter(|node| node.is_cordoned).count();
+        world.most_cordoned = world.most_cordoned.max(cordoned);
+    }
+
+    async fn return_to_service(
+        &self,
+        watch: &Watch<'_>,
+        node: &slipway_plan::Node,
+        kubelet: Version,
+        _: NetworkType,
+    ) {
+        self.until_ready(watch).await.unwrap();
+        let mut world = self.world();
+        assert_eq!(
+            world.minors[&world.nodes[&node.name].components["kubelet"].release],
+            kubelet.minor
+        );
+        world.node(&node.name).is_cordoned = false;
     }
 
     async fn apply_add_ons(&self, watch: &Watch<'_>, _: &Manifests) -> Result<(), Finding> {

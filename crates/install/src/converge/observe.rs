@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use slipway_finding::Finding;
-use slipway_plan::{Cgroups, ComponentState, Facts, Health, Node, Observed, Plan, call, plan};
+use slipway_plan::{
+    Cgroups, Cluster, ComponentState, Facts, Health, Node, Observed, Plan, call, plan,
+};
 use slipway_platform::Platform;
 use tokio::time::{Instant, sleep};
 
@@ -18,14 +20,42 @@ use crate::{Context, Failure, Stage, now};
 const ETCD_START_LIMIT: Duration = Duration::from_secs(30);
 const ETCD_LOOK_PERIOD: Duration = Duration::from_millis(300);
 
-/// Machines that are not up are planned for as new.
 pub(crate) async fn observe_and_plan(
     context: &Context,
     platform: &dyn Platform,
     api: Option<&impl KubernetesApi>,
-    Wanted { cluster, keys, .. }: &Wanted,
+    wanted: &Wanted,
     state: &State,
 ) -> Result<Plan, Failure> {
+    let observed = observe(platform, api, &wanted.cluster, state).await?;
+    if observed.facts.values().any(|facts| facts.cgroups == Cgroups::Unusable) {
+        let summary =
+            "pods will run without CPU and memory limits: the nodes have no cgroups of their own";
+        let fix = "For limits, run as root, or log in on a machine with cgroup v2 and systemd. Before systemd 252, \
+                   give user@.service a drop-in with `Delegate=cpu cpuset io memory pids`.";
+        context.events.finding(Finding::warn("node.cgroup-controller-missing", summary).fix(fix));
+    }
+    plan_from(platform, wanted, &observed)
+}
+
+/// Machines that are not up are planned for as new.
+pub(super) fn plan_from(
+    platform: &dyn Platform,
+    Wanted { cluster, keys, .. }: &Wanted,
+    observed: &Observed,
+) -> Result<Plan, Failure> {
+    let mut plan = plan(cluster, keys, observed).map_err(Failure::at(Stage::Check))?;
+    let present = present_nodes(platform, &cluster.nodes);
+    plan.workers.retain(|(node, ..)| present.contains(node));
+    Ok(plan)
+}
+
+pub(super) async fn observe(
+    platform: &dyn Platform,
+    api: Option<&impl KubernetesApi>,
+    cluster: &Cluster,
+    state: &State,
+) -> Result<Observed, Failure> {
     let up = cluster.nodes.iter().filter(|node| platform.is_up(&node.name));
     let mut facts = facts_of(platform, up).await?;
     let deadline = Instant::now() + ETCD_START_LIMIT;
@@ -38,13 +68,6 @@ pub(crate) async fn observe_and_plan(
         let nodes = cluster.nodes.iter().filter(|node| starting.contains(&node.name));
         facts.extend(facts_of(platform, nodes).await?);
     }
-    if facts.values().any(|facts| facts.cgroups == Cgroups::Unusable) {
-        let summary =
-            "pods will run without CPU and memory limits: the nodes have no cgroups of their own";
-        let fix = "For limits, run as root, or log in on a machine with cgroup v2 and systemd. Before systemd 252, \
-                   give user@.service a drop-in with `Delegate=cpu cpuset io memory pids`.";
-        context.events.finding(Finding::warn("node.cgroup-controller-missing", summary).fix(fix));
-    }
     let mut serving =
         facts.values().filter_map(|it| it.agent.as_ref()?.components.get("kube-apiserver"));
     let registered = match api.filter(|_| serving.any(ComponentState::is_ready)) {
@@ -54,15 +77,10 @@ pub(crate) async fn observe_and_plan(
     let names = cluster.nodes.iter().map(|node| node.name.clone());
     let unregistered =
         names.filter(|name| registered.as_ref().is_some_and(|it| !it.contains(name))).collect();
-    let observed =
-        Observed { facts, etcd_members: state.etcd_members.clone(), unregistered, now: now() };
-    let mut plan = plan(cluster, keys, &observed).map_err(Failure::at(Stage::Check))?;
-    let present = present_nodes(platform, &cluster.nodes);
-    plan.workers.retain(|(node, ..)| present.contains(node));
-    Ok(plan)
+    Ok(Observed { facts, etcd_members: state.etcd_members.clone(), unregistered, now: now() })
 }
 
-async fn facts_of<'a>(
+pub(crate) async fn facts_of<'a>(
     platform: &dyn Platform,
     nodes: impl Iterator<Item = &'a Node>,
 ) -> Result<BTreeMap<String, Facts>, Failure> {

@@ -150,7 +150,12 @@ pub(crate) fn outdated(why: &str) -> Finding {
 /// Nodes that were added from another copy of the directory would be cut off, or left running.
 fn missed_nodes(own: &State, copies: &[MastersCopy<'_>]) -> Option<Finding> {
     copies.iter().find_map(|MastersCopy { master, state, .. }| {
-        let why = if own.is_behind(state) {
+        let why = if own.is_behind(state) && own.nodes == state.nodes {
+            format!(
+                "by {master}'s copy, another directory has changed the release to Kubernetes {}",
+                state.release.version
+            )
+        } else if own.is_behind(state) {
             let nodes = listed(state.nodes.iter().map(|it| &it.name));
             format!("by {master}'s copy, the nodes are {nodes}")
         } else if own.etcd_members.is_empty() && !state.etcd_members.is_empty() {

@@ -24,12 +24,14 @@ pub(crate) async fn remove_all(context: &Context) -> Result<(), Failure> {
     }
     let authority = read_keys(&context.dir)?.cluster.fingerprint();
     hosts.connect().await;
+    let mut release = context.dir.release();
     if let Ok(Some(state)) = State::read(&context.dir) {
         super::directory_copy::refuse_outdated_nodes(context, &hosts, &state).await?;
+        release = state.release.tree(&context.dir);
     }
-    let outcomes = names
-        .iter()
-        .map(async |name| (name, hosts.remove_node(name, &authority, &context.events).await));
+    let outcomes = names.iter().map(async |name| {
+        (name, hosts.remove_node(name, &authority, &release, &context.events).await)
+    });
     let outcomes: Vec<_> = stream::iter(outcomes).buffered(AT_ONCE).collect().await;
     let mut failures = Vec::new();
     for (name, outcome) in outcomes {

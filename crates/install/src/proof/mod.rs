@@ -9,6 +9,7 @@ use slipway_cluster::{Client, NodeSettings, NodeStatus};
 use slipway_finding::{Finding, Id};
 use slipway_plan::{Cluster, Node, Role, taint};
 
+pub(crate) use self::probe::NAME as PROBE_NAME;
 use crate::agents::each;
 use crate::waiting::Stuck;
 use crate::watch::{Watch, with_pod_clues};

@@ -13,7 +13,7 @@ use crate::state::random_suffix;
 use crate::waiting::{NAMESPACE, Stuck};
 use crate::watch::Watch;
 
-const NAME: &str = "slipway-probe";
+pub(crate) const NAME: &str = "slipway-probe";
 const RUN_LABEL: &str = "slipway-probe-run";
 const NODE_LABEL: &str = "slipway-probe-node";
 const PORT: u16 = 8080;

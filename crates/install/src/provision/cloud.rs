@@ -12,7 +12,6 @@ use slipway_platform::hosts::Hosts;
 use slipway_platform::{Mode, Platform};
 use slipway_release::BootImages;
 
-use super::direct::supply;
 use super::provisioner::{PlannedStep, Provisioner};
 use crate::checks::report;
 use crate::cloud::logins::await_logins;
@@ -84,11 +83,7 @@ impl InCloud<'_> {
     }
 
     /// Creates the machines and waits for them to boot. `cluster` then lists them as its hosts.
-    async fn create_machines(
-        &mut self,
-        cluster: &mut Cluster,
-        limit: Duration,
-    ) -> Result<Vec<Host>, Failure> {
+    async fn boot(&mut self, cluster: &mut Cluster, limit: Duration) -> Result<Vec<Host>, Failure> {
         let Context { dir, ssh, events, .. } = self.context;
         events.phase("infrastructure", "Creating the infrastructure");
         let mut built = self.order(cluster, Mode::Apply).await?;
@@ -118,6 +113,10 @@ impl Provisioner for InCloud<'_> {
         &self.hosts
     }
 
+    fn platform_mut(&mut self) -> &mut dyn Platform {
+        &mut self.hosts
+    }
+
     async fn dry_run(&self, wanted: &Wanted, state: &State) -> Result<Vec<PlannedStep>, Failure> {
         if let Some(earlier) = &self.settled.earlier {
             refuse_outdated(self.context, &self.cloud, earlier, Gateway::Forbidden).await?;
@@ -142,14 +141,14 @@ impl Provisioner for InCloud<'_> {
         refuse_outdated(self.context, &self.cloud, earlier, Gateway::Allowed(limit)).await
     }
 
-    async fn provision(
+    async fn create_machines(
         &mut self,
         release: &Resolved,
         cluster: &mut Cluster,
         state: &mut State,
         limit: Duration,
     ) -> Result<(), Failure> {
-        let listed = self.create_machines(cluster, limit).await?;
+        let listed = self.boot(cluster, limit).await?;
         let (context, hosts, config) = (self.context, &mut self.hosts, &cluster.config);
         hosts.connect().await;
         directory_copy::refuse_outdated(context, hosts, state).await?;
@@ -172,7 +171,7 @@ impl Provisioner for InCloud<'_> {
             state.set_nodes(cluster.nodes.clone());
             state.write(&context.dir)?;
         }
-        supply(context, hosts, cluster).await
+        Ok(())
     }
 
     async fn clean_up(&self) -> Result<(), Failure> {

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use slipway_finding::listed;
-use slipway_plan::{Cluster, Node};
+use slipway_plan::Node;
 use slipway_platform::Platform;
 
 use super::provisioner::{PlannedStep, Provisioner};
 use crate::agents::each;
 use crate::converge::{Wanted, observe_and_plan, present_nodes};
 use crate::installed::connect;
-use crate::release::Resolved;
+
 use crate::settle::Settled;
 use crate::state::State;
 use crate::{Context, Failure};
@@ -22,31 +22,14 @@ pub(super) struct Direct<'a> {
     pub(super) platform: Box<dyn Platform>,
 }
 
-/// Gives each machine the release, and starts its agent.
-pub(super) async fn supply(
-    context: &Context,
-    platform: &mut dyn Platform,
-    cluster: &Cluster,
-) -> Result<(), Failure> {
-    let Context { dir, events, .. } = context;
-    events.phase("machines", format!("Preparing {} machines", cluster.nodes.len()));
-    Ok(platform.supply(&dir.release(), events).await?)
-}
-
 #[async_trait(?Send)]
 impl Provisioner for Direct<'_> {
     fn platform(&self) -> &dyn Platform {
         self.platform.as_ref()
     }
 
-    async fn provision(
-        &mut self,
-        _: &Resolved,
-        cluster: &mut Cluster,
-        _: &mut State,
-        _: Duration,
-    ) -> Result<(), Failure> {
-        supply(self.context, self.platform.as_mut(), cluster).await
+    fn platform_mut(&mut self) -> &mut dyn Platform {
+        self.platform.as_mut()
     }
 
     async fn dry_run(&self, wanted: &Wanted, state: &State) -> Result<Vec<PlannedStep>, Failure> {
@@ -66,7 +49,7 @@ impl Provisioner for Direct<'_> {
             };
             steps.push(PlannedStep { node: Some(node.name.clone()), action });
         }
-        let (release, digest) = (context.dir.release(), &state.release.digest);
+        let (release, digest) = (state.release.tree(&context.dir), &state.release.digest);
         let installed = nodes.iter().filter(|node| is_installed(node));
         let repairs = each(installed, async |Node { name, .. }| {
             let damaged = platform.damaged_files(name, &release, digest).await;

@@ -27,6 +27,8 @@ pub(crate) trait Provisioner {
     /// The machines, as far as they are known by now.
     fn platform(&self) -> &dyn Platform;
 
+    fn platform_mut(&mut self) -> &mut dyn Platform;
+
     /// What an install would do. It changes nothing.
     async fn dry_run(&self, wanted: &Wanted, state: &State) -> Result<Vec<PlannedStep>, Failure>;
 
@@ -35,15 +37,16 @@ pub(crate) trait Provisioner {
         Ok(())
     }
 
-    /// Makes every machine exist, hold the release and run its agent. New machines are added to
-    /// `cluster` and `state`.
-    async fn provision(
+    /// Creates the machines that a cloud lacks, logs in to them, and adds them to `cluster` and `state`.
+    async fn create_machines(
         &mut self,
-        release: &Resolved,
-        cluster: &mut Cluster,
-        state: &mut State,
-        limit: Duration,
-    ) -> Result<(), Failure>;
+        _release: &Resolved,
+        _cluster: &mut Cluster,
+        _state: &mut State,
+        _limit: Duration,
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Waits until users can reach the API through the address that they are given.
     async fn until_served(&self, _watch: &Watch<'_>) -> Result<(), Finding> {

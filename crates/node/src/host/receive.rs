@@ -13,7 +13,8 @@ use slipway_state::remove_if_present;
 
 use crate::Error;
 
-pub(crate) fn receive(shipment: &Shipment) -> Result<(), Error> {
+/// `folder` is replaced once every file has been verified.
+pub(crate) fn receive(shipment: &Shipment, folder: &str) -> Result<(), Error> {
     rustix::process::umask(0o022.into());
     let mut input = io::stdin().lock();
     // The receiver of a connection that broke may not have noticed yet.
@@ -37,8 +38,8 @@ pub(crate) fn receive(shipment: &Shipment) -> Result<(), Error> {
     if !damaged.is_empty() {
         return Err(Error::Damaged(slipway_finding::listed(damaged)));
     }
-    remove_if_present(Path::new(paths::RELEASE))?;
-    finish(shipment).map_err(Error::io(format!("create {}", paths::RELEASE)))
+    remove_if_present(Path::new(folder))?;
+    finish(shipment, folder).map_err(Error::io(format!("create {folder}")))
 }
 
 fn place(path: &str) -> io::Result<PathBuf> {
@@ -57,7 +58,21 @@ fn already(file: &ShippedFile) -> io::Result<u64> {
     }) {
         let _ = fs::hard_link(own, &path);
     }
+    // An upgrade leaves most files as they are, and those need not be sent again.
+    let in_use = Path::new(paths::RELEASE).join(&file.path);
+    if !path.exists() && is_copy(&in_use, file).unwrap_or(false) {
+        let _ = fs::hard_link(in_use, &path);
+    }
     Ok(fs::metadata(path).map_or(0, |it| it.len().min(file.size)))
+}
+
+fn is_copy(path: &Path, file: &ShippedFile) -> io::Result<bool> {
+    let (found, mut hasher) = (path.symlink_metadata()?, Hasher::default());
+    if !found.is_file() || found.len() != file.size {
+        return Ok(false);
+    }
+    io::copy(&mut io::BufReader::with_capacity(256 << 10, File::open(path)?), &mut hasher)?;
+    Ok(hasher.finish() == file.sha256)
 }
 
 /// Returns whether the file is sound. One that is not is removed.
@@ -85,7 +100,7 @@ fn complete(file: &ShippedFile, had: u64, input: &mut impl Read) -> io::Result<b
     stored.set_permissions(Permissions::from_mode(file.mode & 0o755)).map(|()| true)
 }
 
-fn finish(shipment: &Shipment) -> io::Result<()> {
+fn finish(shipment: &Shipment, folder: &str) -> io::Result<()> {
     for (path, target) in &shipment.links {
         let path = place(path)?;
         let _ = fs::remove_file(&path);
@@ -93,5 +108,5 @@ fn finish(shipment: &Shipment) -> io::Result<()> {
     }
     fs::write(place(paths::RELEASE_MARK)?, &shipment.mark)?;
     rustix::fs::syncfs(File::open(paths::PARTIAL_RELEASE)?)?;
-    fs::rename(paths::PARTIAL_RELEASE, paths::RELEASE)
+    fs::rename(paths::PARTIAL_RELEASE, folder)
 }

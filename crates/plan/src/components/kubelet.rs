@@ -1,12 +1,13 @@
 //! The kubelet: its configuration and its two certificates.
 
 use serde_json::{Value, json};
+use slipway_config::InstallConfig;
 
 use super::{CIPHER_SUITES, http_probe};
 use crate::node_spec::{Draft, cluster_authority, comma_separated, flags};
 use crate::{
-    CertificateRequest, CertificateSpec, Cgroups, Cluster, ComponentSpec, Node, Renewal, Role,
-    Usage, component_kubeconfig, gates, paths, ports,
+    CertificateRequest, CertificateSpec, Cgroups, Cluster, ComponentSpec, Facts, Node, Renewal,
+    Role, Usage, component_kubeconfig, gates, paths, ports,
 };
 
 pub(super) const NAME: &str = "kubelet";
@@ -105,8 +106,8 @@ fn configuration(draft: &Draft<'_>) -> Value {
         .flat_map(|it| &it.provider_id)
         .for_each(|id| set(json!({"providerID": id})));
     // A node whose agent does not report its memory keeps the settings that its pods were admitted under.
-    if let Some(total) = facts.memory_mib.filter(|_| !user_reserves_memory(cluster)) {
-        set(json!({"kubeReserved": {"memory": format!("{}Mi", reserved_mib(draft, total))}}));
+    if let Some(mib) = reserved_memory_mib(&cluster.config, draft.node.role, facts) {
+        set(json!({"kubeReserved": {"memory": format!("{mib}Mi")}}));
     }
     facts.resolver.iter().for_each(|file| set(json!({"resolvConf": file})));
     if facts.cgroups == Cgroups::V2 {
@@ -144,25 +145,27 @@ fn configuration(draft: &Draft<'_>) -> Value {
 }
 
 /// The kubelet adds its reservations up, and `reservedMemory` must equal their sum.
-fn user_reserves_memory(cluster: &Cluster) -> bool {
-    let own = &cluster.config.kubernetes.kubelet;
+fn user_reserves_memory(config: &InstallConfig) -> bool {
+    let own = &config.kubernetes.kubelet;
     let has_memory = |field| own.get(field).is_some_and(|it: &Value| it.get("memory").is_some());
     has_memory("kubeReserved") || has_memory("systemReserved") || own.contains_key("reservedMemory")
 }
 
-/// The memory that pods may never take from the node's own components.
-fn reserved_mib(draft: &Draft<'_>, total: u64) -> u64 {
+/// The memory that pods may never take from the node's own components. It is `None` where
+/// the user reserves memory, or the machine's memory is not known.
+pub fn reserved_memory_mib(config: &InstallConfig, role: Role, facts: &Facts) -> Option<u64> {
     // A machine's total differs a little between boots, which must not restart the kubelet.
     const STEP: u64 = 128;
 
-    let share = match draft.node.role {
+    let total = facts.memory_mib.filter(|_| !user_reserves_memory(config))?;
+    let share = match role {
         Role::Master => (total / 4).clamp(1024, 4096),
         Role::Worker => (total / 16).clamp(256, 1024),
     };
     // Nodes that share a machine each see all its memory, so they keep room for each other too.
-    let neighbours = if draft.facts.shares_kernel { 2048 } else { 0 };
+    let neighbours = if facts.shares_kernel { 2048 } else { 0 };
     // The kubelet does not start if it has nothing left for pods.
-    (share + neighbours).min(total * 2 / 3) / STEP * STEP
+    Some((share + neighbours).min(total * 2 / 3) / STEP * STEP)
 }
 
 /// From `KEY[=VALUE]:EFFECT`.

@@ -1,12 +1,13 @@
 //! The cluster's own SSH key and `known_hosts`, and the wait for new machines to take a login.
 
 use std::path::Path;
-use std::process::Stdio;
+
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use slipway_finding::{Finding, Id, printable, redact};
 use slipway_state::{Cleanup, ClusterDir, read_limited, write_durably};
+use slipway_system::process::{self, Input};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -35,15 +36,11 @@ pub async fn login_key(dir: &ClusterDir) -> Result<String, Error> {
     let path = dir.private().join(KEY);
     let keygen = async |args: &[&str], file: &Path| {
         let mut command = Command::new("ssh-keygen");
-        command.args(args).arg("-f").arg(file).stdin(Stdio::null()).kill_on_drop(true);
-        let output =
-            timeout(KEYGEN_LIMIT, command.output()).await.unwrap_or_else(|late| Err(late.into()));
-        match output.map_err(Error::io("run ssh-keygen"))? {
-            output if output.status.success() => {
-                Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-            }
-            output => Err(Error::helper("make the cluster's SSH key", &output.stderr)),
-        }
+        let printed =
+            process::run(command.args(args).arg("-f").arg(file), Input::Empty, KEYGEN_LIMIT).await;
+        let printed =
+            printed.map_err(Error::process("make the cluster's SSH key with ssh-keygen"))?;
+        Ok::<_, Error>(String::from_utf8_lossy(&printed).trim().to_owned())
     };
     if !path.exists() {
         let scratch =

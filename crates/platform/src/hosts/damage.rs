@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use slipway_plan::{Role, Shipment, paths};
+use slipway_system::process::Input;
 
 use super::login::{Login, finish};
 use super::transfer;
-use crate::subprocess::Input;
 
 const LIMIT: Duration = Duration::from_secs(60);
 

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use slipway_finding::{Events, Finding, listed};
-use slipway_plan::{Call, CallName, Part, Role, call, paths};
+use slipway_plan::{Call, CallName, Part, Role, Switch, SwitchRequest, call, paths};
 use slipway_system::process::{self, Input};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -21,7 +21,7 @@ const STEP_LIMIT: Duration = Duration::from_secs(300);
 /// For the agent, which is about 50 MiB: enough on a line of 300 kbit/s.
 const SEND_LIMIT: Duration = Duration::from_secs(1800);
 
-const LOOK: &str = r#"uname -m; [ -d /run/systemd/system ] && echo systemd || echo none; echo "$(cat "$0" 2>/dev/null)"; systemctl is-active slipway.service 2>/dev/null; true"#;
+const LOOK: &str = r#"uname -m; [ -d /run/systemd/system ] && echo systemd || echo none; echo "$(cat "$0" 2>/dev/null)"; echo "$(cat "$1" 2>/dev/null)"; systemctl is-active slipway.service 2>/dev/null; true"#;
 /// Makes a folder that goes when the connection does, however that ends. It is in `/opt` because
 /// `/tmp` may not allow programs. The shell ignores the signals of a closed connection, and removes
 /// the folder twice because a file may be arriving meanwhile.
@@ -34,14 +34,18 @@ const PUT: &str =
     r#"cd "$0" && mkdir -p "$(dirname "$1")" && rm -f "$1" && cat >"$1" && chmod 755 "$1""#;
 /// Prints a word if the host is a node, by its state folder `$1`, and its agent `$0` does not run.
 const LACKS_AGENT: &str = r#"if [ -e "$1" ] && ! { [ -s "$0" ] && "$0" version >/dev/null 2>&1; }; then mkdir -p "${0%/*}" && echo lacks; fi"#;
-const REMOVE_NODE: &str = r#"if [ -e "$0" ]; then exec "$0" internal node "$2"; fi; rm -rf "$1""#;
+const REMOVE_NODE: &str =
+    r#"if [ -e "$0" ]; then "$0" internal node "$2" || exit; fi; rm -rf "$1""#;
+/// Removes the other release `$3`, and ends what still runs from it. An agent of the first release,
+/// which a rollback brings back, does not know of that folder.
+const REMOVE_OTHER: &str = r#"if other=$(readlink -e "$3"); then find /proc/[0-9]*/exe -maxdepth 0 -lname "$other/*" 2>/dev/null | cut -d/ -f3 | xargs -r kill -9 2>/dev/null; rm -rf "$other"; fi"#;
 
 pub struct Login {
     pub(super) connection: Arc<Connection>,
     /// In Go's spelling.
     pub architecture: String,
-    /// That of the release that it has, or empty.
-    mark: String,
+    /// The marks of the release in use and of the other one. Each is empty if there is no such release.
+    marks: Mutex<[String; 2]>,
     /// The files of that release that are missing or have changed. They are looked for when a
     /// temporary agent is sent.
     damaged: Vec<String>,
@@ -62,10 +66,11 @@ impl Login {
     ) -> Result<Self, Error> {
         let connection =
             Connection::open(target, settings, gateway).await.map_err(|error| error.finding())?;
-        let mark = format!("{}/{}", paths::RELEASE, paths::RELEASE_MARK);
+        let [mark, other_mark] = [paths::RELEASE, paths::OTHER_RELEASE]
+            .map(|it| format!("{it}/{}", paths::RELEASE_MARK));
         let seen = finish(
             ("look at it", STEP_LIMIT),
-            connection.command(&["sh", "-c", LOOK, &mark]),
+            connection.command(&["sh", "-c", LOOK, &mark, &other_mark]),
             Input::Empty,
         )
         .await?;
@@ -80,20 +85,24 @@ impl Login {
         Ok(Self {
             connection: Arc::new(connection),
             architecture,
-            mark: line(2).to_owned(),
+            marks: [2, 3].map(|number| line(number).to_owned()).into(),
             damaged: Vec::new(),
-            runs_agent: line(3) == "active",
+            runs_agent: line(4) == "active",
             temporary_agent: None,
         })
     }
 
-    pub fn has_agent(&self) -> bool {
-        self.temporary_agent.is_some() || !self.mark.is_empty()
+    fn marks(&self) -> MutexGuard<'_, [String; 2]> {
+        self.marks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether the host was given the release that is unpacked at `tree`.
+    pub fn has_agent(&self) -> bool {
+        self.temporary_agent.is_some() || !self.marks()[0].is_empty()
+    }
+
+    /// Whether the host uses the release that is unpacked at `tree`.
     pub(super) fn holds(&self, tree: &Path, role: Role) -> bool {
-        transfer::mark(tree, role).is_ok_and(|mark| mark == self.mark)
+        transfer::mark(tree, role).is_ok_and(|mark| mark == self.marks()[0])
     }
 
     pub fn agent(&self, call: CallName) -> Command {
@@ -116,7 +125,7 @@ impl Login {
     ) -> Result<(), Error> {
         let is_alone = source.is_file();
         let has_own = if is_alone {
-            !self.mark.is_empty()
+            !self.marks()[0].is_empty()
         } else {
             let Damage { on_host, in_directory } = damage::find(self, source, role).await;
             // A transfer would replace the host's intact files with the directory's damaged ones.
@@ -130,7 +139,7 @@ impl Login {
                 return Err(Finding::fail("state.damaged", summary).fix(fix).into());
             }
             self.damaged = on_host;
-            self.mark == transfer::mark(source, role)? && self.damaged.is_empty()
+            self.holds(source, role) && self.damaged.is_empty()
         };
         if has_own || self.temporary_agent.is_some() {
             return Ok(());
@@ -175,6 +184,68 @@ impl Login {
         Ok(())
     }
 
+    /// Stores the release beside the one in use, unless the host has it already. A host that has
+    /// lost its release, as by a reinstall, gets this one as its own.
+    pub(super) async fn stage(
+        &mut self,
+        name: &str,
+        release: &ReleaseFiles,
+        part: &Part,
+        events: &Events,
+    ) -> Result<(), Error> {
+        let mark = release.mark(part.role)?;
+        let in_use = self.marks()[0].clone();
+        if in_use.is_empty() || in_use == mark {
+            self.install(name, release, part, events).await?;
+        } else {
+            if self.marks()[1] != mark {
+                release.send(self, CallName::StageRelease, name, part.role, events).await?;
+                self.marks()[1] = mark;
+            }
+            self.start_agent(part).await?;
+        }
+        // The next `install` writes the agent's unit again, which the release may have changed.
+        self.runs_agent = false;
+        Ok(())
+    }
+
+    /// Calls go to the host's own agent from then on, if it has a release.
+    pub(super) fn prefer_own_agent(&mut self) {
+        if !self.marks()[0].is_empty() {
+            self.temporary_agent = None;
+        }
+    }
+
+    /// The agent of the newer release is called, since the earlier one may not have the call.
+    pub(super) async fn switch(&self, to: &Path, role: Role, switch: Switch) -> Result<(), Error> {
+        let (mark, call) = (transfer::mark(to, role)?, CallName::SwitchRelease);
+        let command = match switch {
+            Switch::Upgrade { .. } => {
+                let (_, staged) =
+                    slipway_release::portable_agent(to, paths::OTHER_RELEASE).map_err(Box::new)?;
+                let words =
+                    staged.iter().map(String::as_str).chain(["internal", "node", call.as_str()]);
+                self.command(&Vec::from_iter(words))
+            }
+            Switch::Undo | Switch::Rollback => self.agent(call),
+        };
+        let request = request::<call::SwitchRelease>(&SwitchRequest { switch, mark: Some(mark) })?;
+        finish(("switch to another release", STEP_LIMIT), command, Input::Bytes(&request)).await?;
+        self.marks().reverse();
+        Ok(())
+    }
+
+    pub(super) async fn free_bytes(&self) -> Option<u64> {
+        let command =
+            self.command(&["stat", "--file-system", "--format=%a %S", "/opt", paths::STATE]);
+        let printed =
+            finish(("look at its disks", STEP_LIMIT), command, Input::Empty).await.ok()?;
+        let free = |line: &str| {
+            line.split(' ').try_fold(1_u64, |all, it| all.checked_mul(it.parse().ok()?))
+        };
+        String::from_utf8_lossy(&printed).lines().filter_map(free).min()
+    }
+
     pub(super) async fn install(
         &mut self,
         name: &str,
@@ -188,11 +259,16 @@ impl Login {
             events.info(format!("{name}: putting back {}", listed(&damaged)));
             damage::reuse_intact_files(self, &damaged).await;
         }
-        if self.mark != mark || !damaged.is_empty() {
-            release.send(self, name, part.role, events).await?;
-            (self.mark, self.runs_agent) = (mark, false);
+        if self.marks()[0] != mark || !damaged.is_empty() {
+            release.send(self, CallName::Receive, name, part.role, events).await?;
+            self.marks()[0] = mark;
+            self.runs_agent = false;
         }
-        self.temporary_agent = None;
+        self.start_agent(part).await
+    }
+
+    async fn start_agent(&mut self, part: &Part) -> Result<(), Error> {
+        self.prefer_own_agent();
         if !self.runs_agent {
             let (command, part) =
                 (self.agent(CallName::InstallNode), request::<call::InstallNode>(part)?);
@@ -213,10 +289,17 @@ impl Login {
                 slipway_release::portable_agent(tree, paths::RELEASE).map_err(Box::new)?;
             self.put(paths::RELEASE, files).await?;
         }
-        let script = format!("{SWEEP}; {REMOVE_NODE}");
+        let script = format!("{SWEEP}; {REMOVE_NODE}; {REMOVE_OTHER}");
         let call = CallName::RemoveNode.as_str();
-        let command =
-            self.command(&["sh", "-c", &script, paths::AGENT, paths::PARTIAL_RELEASE, call]);
+        let command = self.command(&[
+            "sh",
+            "-c",
+            &script,
+            paths::AGENT,
+            paths::PARTIAL_RELEASE,
+            call,
+            paths::OTHER_RELEASE,
+        ]);
         let authority = request::<call::RemoveNode>(&authority.to_owned())?;
         let printed =
             finish(("remove the node", STEP_LIMIT), command, Input::Bytes(&authority)).await?;

@@ -16,7 +16,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use ipnet::IpNet;
 use slipway_config::{Host, InstallConfig, NetworkType};
 use slipway_finding::{Events, Finding, printable};
-use slipway_plan::{CallName, Machine, Part, Role, ports};
+use slipway_plan::{CallName, Machine, Part, Role, Switch, ports};
 use slipway_state::ClusterDir;
 
 use self::forward::Forwarder;
@@ -25,7 +25,7 @@ use self::record::{Entry, Record};
 use self::transfer::ReleaseFiles;
 use crate::cloud::{HostKeys, pinned};
 use crate::ssh::{Connection, Settings};
-use crate::{Error, Platform, tree_beside};
+use crate::{Error, Platform, Supply, tree_beside};
 
 /// How many hosts are worked on at once.
 const AT_ONCE: usize = 16;
@@ -126,11 +126,12 @@ impl Hosts {
         &self,
         name: &str,
         authority: &str,
+        release: &Path,
         events: &Events,
     ) -> Result<(), Finding> {
         let Some(login) = self.logins.get(name) else { return Ok(()) };
         let login = login.as_ref().map_err(Clone::clone)?;
-        let left = login.remove_node(authority, &tree_for(&self.dir.release(), login)).await;
+        let left = login.remove_node(authority, &tree_for(release, login)).await;
         for folder in left.map_err(|error| error.of_host(name))? {
             let summary = format!(
                 "{} on {name} is left as it is: the cluster's files there cannot be told from others'",
@@ -199,7 +200,7 @@ impl Hosts {
             Some(routes).filter(|it| !it.is_empty()).and_then(|it| Forwarder::start(it).ok());
     }
 
-    async fn install(&mut self, release: &Path, events: &Events) -> Result<(), Error> {
+    async fn install(&mut self, supply: Supply<'_>, events: &Events) -> Result<(), Error> {
         self.record.hosts.retain(|it| !it.node_addresses.is_empty());
         let resolves = tokio::net::lookup_host((self.record.api_name.clone(), ports::API));
         let resolves = tokio::time::timeout(std::time::Duration::from_secs(2), resolves);
@@ -207,16 +208,24 @@ impl Hosts {
         for login in self.logins.values().flatten() {
             releases
                 .entry(login.architecture.clone())
-                .or_insert_with(|| ReleaseFiles::at(tree_for(release, login)));
+                .or_insert_with(|| ReleaseFiles::at(tree_for(supply.release(), login)));
         }
         self.save()?;
         let (record, releases) = (&self.record, &releases);
         let installs = self.logins.iter_mut().map(async |(name, slot)| {
             let (Ok(login), Some(entry)) = (&mut *slot, record.entry(name)) else { return };
-            if let Err(error) = login
-                .install(name, &releases[&login.architecture], &record.part(entry), events)
-                .await
-            {
+            let files = &releases[&login.architecture];
+            let part = record.part(entry);
+            let supplied = match supply {
+                Supply::Install(_) => login.install(name, files, &part, events).await,
+                Supply::ForUpgrade(_) => login.stage(name, files, &part, events).await,
+                Supply::ForRollback(_) => {
+                    // The earlier release's agent may not be able to store a release beside another.
+                    login.prefer_own_agent();
+                    login.stage(name, files, &part, events).await
+                }
+            };
+            if let Err(error) = supplied {
                 *slot = Err(error.of_host(name));
             }
         });
@@ -285,10 +294,33 @@ impl Platform for Hosts {
 
     fn supply<'a>(
         &'a mut self,
-        release: &'a Path,
+        supply: Supply<'a>,
         events: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
-        self.install(release, events).boxed_local()
+        self.install(supply, events).boxed_local()
+    }
+
+    fn uses(&self, machine: &str, release: &Path) -> bool {
+        let host = self.login(machine).zip(self.record.entry(machine));
+        host.is_some_and(|(login, entry)| login.holds(&tree_for(release, login), entry.role))
+    }
+
+    fn switch<'a>(
+        &'a self,
+        machine: &'a str,
+        _: &'a Path,
+        to: &'a Path,
+        switch: Switch,
+    ) -> LocalBoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let host = self.login(machine).zip(self.record.entry(machine));
+            let (login, entry) = host.ok_or(Error::helper("reach the host", b"it is down"))?;
+            login.switch(&tree_for(to, login), entry.role, switch).await
+        })
+    }
+
+    fn free_bytes<'a>(&'a self, machine: &'a str) -> LocalBoxFuture<'a, Option<u64>> {
+        Box::pin(async move { self.login(machine)?.free_bytes().await })
     }
 
     fn damaged_files<'a>(

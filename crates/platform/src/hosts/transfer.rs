@@ -72,6 +72,7 @@ impl ReleaseFiles {
     pub(super) async fn send(
         &self,
         login: &Login,
+        call: CallName,
         name: &str,
         role: Role,
         events: &Events,
@@ -80,14 +81,14 @@ impl ReleaseFiles {
             self.shipment(role).await?,
             Progress::new(events, format!("Sending the release to {name}")),
         );
-        let mut outcome = self.send_once(login, &shipment, &progress).await;
+        let mut outcome = self.send_once(login, call, &shipment, &progress).await;
         for _ in 1..TRIES {
             let Err(error) = &outcome else { break };
             events.info(format!(
                 "{name}: {}; going on from there",
                 slipway_finding::error_chain(error)
             ));
-            outcome = self.send_once(login, &shipment, &progress).await;
+            outcome = self.send_once(login, call, &shipment, &progress).await;
         }
         outcome
     }
@@ -95,12 +96,13 @@ impl ReleaseFiles {
     async fn send_once(
         &self,
         login: &Login,
+        call: CallName,
         shipment: &Shipment,
         progress: &Progress,
     ) -> Result<(), Error> {
         const ACTION: &str = "send the release";
-        let mut child = spawn(&mut login.agent(CallName::Receive), Stdio::piped())
-            .map_err(Error::io("run ssh"))?;
+        let mut child =
+            spawn(&mut login.agent(call), Stdio::piped()).map_err(Error::io("run ssh"))?;
         let (stdin, mut stdout) =
             child.stdin.take().zip(child.stdout.take()).ok_or(Error::helper(ACTION, b""))?;
         let sent = self.stream(stdin, &mut stdout, shipment, progress).await;

@@ -31,6 +31,7 @@ pub fn run_helper(args: &[String]) -> Result<u8, Error> {
         ["node-setup", name] => node::set_up(name),
         ["node-init"] => reaper::keep_agent_running(),
         ["enter", name, program, ref args @ ..] => return node::enter(name, program, args),
+        ["switch", name, request] => return node::releases::switch_inside(name, request),
         ["losetup", ref args @ ..] => node::losetup::run(args).map_err(Error::io("run losetup")),
         ["remove", path] => user_namespace::become_root()
             .and_then(|()| Ok(slipway_state::remove_if_present(Path::new(path))?)),

@@ -26,7 +26,7 @@ use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use slipway_config::InstallConfig;
 use slipway_finding::{Events, Finding};
-use slipway_plan::{CallName, Machine};
+use slipway_plan::{CallName, Machine, Switch};
 use slipway_release::{Cache, Release};
 use slipway_state::{ClusterDir, create_private_dir};
 
@@ -34,8 +34,9 @@ pub use destroy::destroy;
 pub use helper::run_helper;
 pub use registration::list;
 
+use self::node::releases::Releases;
 use self::record::{Layout, Record};
-use crate::{Error, Platform};
+use crate::{Error, Platform, Supply};
 
 const API_HOST: &str = "127.0.0.1";
 
@@ -83,10 +84,17 @@ impl Local {
         findings
     }
 
-    async fn bring_up(&mut self, release: &Path, events: &Events) -> Result<(), Error> {
+    async fn bring_up(&mut self, supply: Supply<'_>, events: &Events) -> Result<(), Error> {
         let layout = Layout::of(&self.dir);
         create_private_dir(layout.root())?;
-        self.record.release = relative_to(&layout, release);
+        // Every node can reach every release in the directory, so one that is to wait needs no step.
+        if let Supply::Install(release) = supply {
+            self.record.release = relative_to(&layout, release);
+            self.record
+                .machines
+                .iter()
+                .try_for_each(|it| node::releases::forget(&layout, &it.name))?;
+        }
         self.record.write(&layout)?;
         launch::ensure_hub(&self.dir, &self.cache, &self.record).await?;
         let converged = hub::converge(&layout).await?;
@@ -120,10 +128,31 @@ impl Platform for Local {
 
     fn supply<'a>(
         &'a mut self,
-        release: &'a Path,
+        supply: Supply<'a>,
         events: &'a Events,
     ) -> LocalBoxFuture<'a, Result<(), Error>> {
-        self.bring_up(release, events).boxed_local()
+        self.bring_up(supply, events).boxed_local()
+    }
+
+    fn uses(&self, machine: &str, release: &Path) -> bool {
+        node::releases::uses(&Layout::of(&self.dir), machine, release)
+    }
+
+    fn switch<'a>(
+        &'a self,
+        machine: &'a str,
+        from: &'a Path,
+        to: &'a Path,
+        switch: Switch,
+    ) -> LocalBoxFuture<'a, Result<(), Error>> {
+        let layout = Layout::of(&self.dir);
+        let releases = Releases::new(relative_to(&layout, to), relative_to(&layout, from));
+        Box::pin(async move { node::releases::switch(&layout, machine, releases, switch).await })
+    }
+
+    fn free_bytes<'a>(&'a self, machine: &'a str) -> LocalBoxFuture<'a, Option<u64>> {
+        let disk = rustix::fs::statvfs(Layout::of(&self.dir).node(machine)).ok();
+        std::future::ready(disk.map(|it| it.f_bavail.saturating_mul(it.f_frsize))).boxed_local()
     }
 
     /// Every node has the cluster's copy mounted. Only the cache says what that should hold.

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use slipway_registry::Digest;
 
-use super::model::{Document, Origin, Part, Source, is_at_least};
+use super::model::{Document, Origin, Part, Source};
 use super::names;
 use crate::contents::{end_of, is_word};
 use crate::files::{is_clean_path, split};
 
 const FORMAT: u32 = 1;
 const MAX_COMPONENTS: usize = 100;
-const OLDEST_ETCD: &str = "3.5";
 
 /// The engine asks for these components by name, and cannot do without these files of theirs.
 const REQUIRED: &[(&str, &str)] = &[
@@ -49,23 +48,6 @@ pub(super) fn check(document: &Document) -> Result<(), String> {
         let part = part.ok_or_else(|| format!("it needs a component named {name}"))?;
         if let Some(file) = files.split(' ').find(|file| !part.files.iter().any(|f| f == file)) {
             return Err(format!("the files of {name} must include {file}"));
-        }
-    }
-    Ok(())
-}
-
-/// Recipes written for the first release list etcd 3.4 among their sources, and keep the others.
-pub(super) fn rule_out_old_etcd(document: &mut Document) -> Result<(), String> {
-    let is_old = |version: &str| version.starts_with("3.") && !is_at_least(version, OLDEST_ETCD);
-    for part in document.components.iter_mut().filter(|part| part.name == names::ETCD) {
-        part.sources.retain(|source| !source.version().is_some_and(is_old));
-        for apt in part.sources.iter_mut().filter_map(|source| source.apt.as_mut()) {
-            if !apt.minimum_version.as_ref().is_some_and(|it| is_at_least(it, OLDEST_ETCD)) {
-                apt.minimum_version = Some(OLDEST_ETCD.to_owned());
-            }
-        }
-        if part.sources.is_empty() {
-            return Err(format!("etcd needs a source of version {OLDEST_ETCD} or later"));
         }
     }
     Ok(())

@@ -35,8 +35,9 @@ components:
         checksums: "{url}.sha256"
 
 - name: etcd
-  files: [bin/etcd, bin/etcdctl, bin/etcdutl]
-  endOfSupport: {"3.5": 2027-07-08}
+  # The pattern takes etcdctl, and etcdutl from 3.5 on.
+  files: [bin/etcd, bin/etcd*tl]
+  endOfSupport: {"3.4": 2026-06-01, "3.5": 2027-07-08}
   sources:
   - upstream:
       version: 3.7.1

@@ -14,8 +14,12 @@ minors:
           linux-64/kubernetes-client-1.34.3-h6950dcc_0.conda: 1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e
           linux-64/kubernetes-node-1.34.3-h6950dcc_0.conda: d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16
           linux-64/kubernetes-server-1.34.3-h6950dcc_0.conda: 631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907
-    etcd:
-    - apt: {packages: [etcd-server, etcd-client]}
+    etcd: &packaged-etcd
+    - apt: {packages: [etcd-server, etcd-client], minimumVersion: "3.4.16"}
+    - conda:
+        version: 3.4.16
+        packages:
+          linux-64/etcd-3.4.16-ha8f183a_0.tar.bz2: 0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4
     containerd:
     - apt: {packages: [containerd], suite: sid, minimumVersion: "2.1"}
     - apt: {packages: [containerd], minimumVersion: "1.6"}
@@ -29,8 +33,7 @@ minors:
           linux-64/kubernetes-client-1.33.4-hc050d84_0.conda: 70e226ee1a834aa3d9d7010cdeebc5f51f52b0c370fb34e62a8ff1c8b4af32a1
           linux-64/kubernetes-node-1.33.4-hc050d84_0.conda: 9b18045f00f969cfd1691a7744bdd536e531c80b01178b73fadfc3fc181cb8aa
           linux-64/kubernetes-server-1.33.4-hc050d84_0.conda: a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9
-    etcd:
-    - apt: {packages: [etcd-server, etcd-client]}
+    etcd: *packaged-etcd
     containerd:
     - apt: {packages: [containerd], minimumVersion: "1.6"}
 

@@ -85,9 +85,9 @@ impl Recipe {
         &self.digest
     }
 
-    fn checked(mut document: Document) -> Result<Self, String> {
+    fn checked(document: Document) -> Result<Self, String> {
         check::check(&document)?;
-        check::rule_out_old_etcd(&mut document)?;
+
         Ok(Self::new(document))
     }
 

@@ -41,7 +41,7 @@ fn a_mistake_is_named_with_its_place() {
         ("name: etcd", "name: runc", "components[3] (runc): the name"),
         ("name: etcd", "name: store", "needs a component named etcd"),
         ("[bin/etcd, ", "[", "must include bin/etcd"),
-        ("bin/etcdutl]", "bin/../../x]", "components[1] (etcd): files:"),
+        ("bin/etcd*tl]", "bin/../../x]", "components[1] (etcd): files:"),
         ("[mkfs.ext2,", "[../mkfs.ext2,", "must be a bare file name"),
         ("2026-10-27", "2026-02-30", "is not a date"),
         ("amd64: f6ae8", "amd64: f6ae", "sources[0]: \"f6ae"),
@@ -51,7 +51,6 @@ fn a_mistake_is_named_with_its_place() {
         ("[passt]", "[]", "nothing to fetch"),
         ("[passt]", "[passt], suite: \"sid main\"", "is not a suite's name"),
         ("withLibraries: true", "withLibraries: true, suite: sid", "libraries cannot come"),
-        ("version: 3.7.1", "version: 3.4.45", "etcd needs a source of version 3.5 or later"),
         ("{cni: .}", "{cin: .}", "paths: \"cin\""),
         ("- apt: {packages: [passt]}", "- paths: {}", "exactly one of"),
     ] {
@@ -61,12 +60,13 @@ fn a_mistake_is_named_with_its_place() {
 }
 
 #[test]
-fn a_recipe_of_the_first_release_keeps_every_source_but_etcd_3_4() {
+fn a_recipe_of_the_first_release_keeps_every_source() {
     let recipe = json!(read(include_str!("../../formats/recipe.v1.yaml")).unwrap());
     let sources = recipe["components"][1]["sources"].as_array().unwrap();
-    let [upstream, apt] = &sources[..] else { panic!("{sources:?}") };
+    let [upstream, apt, conda] = &sources[..] else { panic!("{sources:?}") };
     assert_eq!(upstream["upstream"]["version"], "3.5.33");
-    assert_eq!(apt["apt"]["minimumVersion"], "3.5");
+    assert_eq!(apt["apt"]["minimumVersion"], "3.4.16");
+    assert_eq!(conda["conda"]["version"], "3.4.16");
 }
 
 #[test]

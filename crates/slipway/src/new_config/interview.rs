@@ -147,7 +147,7 @@ impl Interview {
 fn read_text(path: &Path) -> Result<String, Failure> {
     let problem = match slipway_state::read_text(path, FILE_LIMIT) {
         Ok(Some(text)) => return Ok(text),
-        Ok(None) => format!("{} is not text", path.display()),
+        Ok(None) => format!("{}: {}", path.display(), slipway_text::NotText),
         Err(error) => error_chain(&error),
     };
     let finding = Finding::fail("usage", problem);

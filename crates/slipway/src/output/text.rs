@@ -1,11 +1,12 @@
 //! Results and findings as people read them.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::path::Path;
 use std::time::Duration;
 
 use slipway_finding::{Finding, Status as Verdict};
-use slipway_install::{Created, NodeReport, PlannedStep, Status};
+use slipway_install::{Created, NodeReport, NodeVersion, PlannedStep, Status};
 use slipway_platform::Listed;
 
 /// A longer cell pushes its own line out, and no other.
@@ -137,6 +138,7 @@ pub(crate) fn status(status: &Status) -> String {
             node.role.to_string(),
             node.address.to_string(),
             state.to_owned(),
+            report.versions.get("kubernetes").map(|it| it.version.clone()).unwrap_or_default(),
             components.map(|component| component.restarts).sum::<u32>().to_string(),
             report.problem.clone().unwrap_or_default(),
         ]
@@ -150,14 +152,37 @@ pub(crate) fn status(status: &Status) -> String {
         status.release.version,
         status.api,
         table(
-            ["NODE", "ROLE", "ADDRESS", "STATUS", "RESTARTS", "PROBLEM"],
+            ["NODE", "ROLE", "ADDRESS", "STATUS", "VERSION", "RESTARTS", "PROBLEM"],
             status.nodes.iter().map(row)
         ),
     );
-    if status.nodes.iter().any(|node| node.running == Some(false)) {
+    text.push_str(&format!("\n{}", versions(&status.nodes)));
+    if let Some(command) = status.unfinished {
+        text.push_str(&format!("\nThe nodes are between two releases. `{command}` finishes that."));
+    } else if status.nodes.iter().any(|node| node.running == Some(false)) {
         text.push_str("\n`slipway create cluster` starts the stopped nodes, with their data.");
     }
     text
+}
+
+/// One row for each version of a component that some node has.
+fn versions(nodes: &[NodeReport]) -> String {
+    let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for report in nodes {
+        for (name, NodeVersion { version, end_of_support }) in &report.versions {
+            users.entry((*name, version, end_of_support)).or_default().push(&report.node.name);
+        }
+    }
+    let today = humantime::format_rfc3339(std::time::SystemTime::now()).to_string();
+    let rows = users.into_iter().map(|((name, version, end), names)| {
+        let support = match end {
+            Some(day) if day.as_str() < &today[..10] => format!("ended {day}"),
+            Some(day) => format!("until {day}"),
+            None => "no end known".to_owned(),
+        };
+        [name.to_owned(), version.clone(), support, slipway_finding::listed(names)]
+    });
+    table(["COMPONENT", "VERSION", "SUPPORT", "NODES"], rows)
 }
 
 pub(crate) fn clusters(clusters: &[Listed]) -> String {

@@ -21,7 +21,7 @@ fn infra_id(account: &Account) -> String {
 #[test]
 #[ignore = "needs root and the package mirrors"]
 fn private_machines_become_a_cluster_through_a_bootstrap_machine_that_comes_and_goes() {
-    let account = Account::new(1, 1, true);
+    let mut account = Account::new(1, 1, true);
     let (cluster, before) = (&account.cluster, account.contents());
     let planned = cluster.planned();
     for (node, what) in
@@ -87,7 +87,10 @@ fn private_machines_become_a_cluster_through_a_bootstrap_machine_that_comes_and_
         account.ec2(&format!("CreateTags&ResourceId.1={id}&Tag.1.Key=Name&Tag.1.Value=renamed"));
     }
     let changes = account.changes().len();
-    cluster.create();
+    account.cluster.use_a_newer_slipway();
+    let cluster = &account.cluster;
+    // An upgrade goes over the infrastructure as a second `create cluster` does.
+    assert_eq!(cluster.change_release("upgrade cluster")["changed"], true);
     let again: Vec<_> = account.changes()[changes..].iter().map(action).collect();
     assert_eq!(
         again,

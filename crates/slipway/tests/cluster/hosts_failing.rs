@@ -4,17 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::support::{Cluster, OnHosts, entry, eventually};
+use crate::support::{Cluster, OnHosts, StopOnDrop, entry, eventually};
 
 const MASTERS: [&str; 3] = ["cp1", "cp2", "cp3"];
-
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
 
 #[test]
 #[ignore = "needs root and the package mirrors"]

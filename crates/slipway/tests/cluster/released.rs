@@ -55,6 +55,7 @@ fn assert_works_unchanged(cluster: &Cluster) {
     assert_eq!(processes(), before);
     assert_eq!(cluster.fetch("steady", "http://127.0.0.1:8080").unwrap(), "steady");
     cluster.run("gather");
+    cluster.assert_is_upgraded_and_rolled_back();
 }
 
 #[test]

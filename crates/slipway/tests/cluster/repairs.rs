@@ -25,9 +25,12 @@ impl Cluster {
 #[test]
 #[ignore = "needs root and the package mirrors"]
 fn what_breaks_on_a_host_is_named_and_repaired() {
-    let cluster = OnHosts::new(&["cp1", "w1"], 2);
+    let mut cluster = OnHosts::new(&["cp1", "w1"], 2);
     cluster.create();
     components_keep_their_memory(&cluster);
+    cluster.start(&cluster.web_pod("steady", "w1"));
+    cluster.use_a_newer_slipway();
+    cluster.assert_is_upgraded_and_rolled_back();
     packet_rules_come_back_after_a_flush(&cluster);
 
     let kubelet = || cluster.sh("w1", "pgrep -f '^/opt/slipway/bin/kubelet'");
@@ -59,7 +62,7 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     assert!(said.contains("/var/lib/containerd on w1 is left"), "{said}");
     cluster.sh("w1", "ls /var/lib/containerd/mine");
     for host in ["cp1", "w1"] {
-        let left = "ls -d /opt/slipway /etc/slipway /var/lib/slipway; pgrep -l 'kube|etcd'; true";
+        let left = "ls -d /opt/slipway /opt/.slipway* /etc/slipway /var/lib/slipway; pgrep -l 'kube|etcd'; true";
         assert_eq!(cluster.sh(host, left), "", "{host}");
     }
 }

@@ -65,6 +65,25 @@ fn an_ordinary_user_with_subordinate_ids_gets_the_same_cluster() {
         assert!(!status.contains("\nUid:\t0\t"), "{status}");
     }
 
+    // The hub still runs the first binary, so the newer one has to be another file.
+    let replace = r#"cd "$0" && cp slipway newer && echo newer >>newer && mv newer slipway"#;
+    Command::new("sh").args(["-c", replace]).arg(&home).run(PATIENCE).unwrap();
+    let mut build = Command::new(home.join("slipway"));
+    build
+        .envs(ENVIRONMENT)
+        .args(["release", "new", "--to", &format!("{release}-newer")])
+        .run(PATIENCE)
+        .unwrap();
+    Command::new("chown")
+        .args(["-R", "65534:65534"])
+        .arg(home.join("release-newer"))
+        .run(PATIENCE)
+        .unwrap();
+    cluster.configure(|config| config["release"] = json!(format!("{release}-newer")));
+    let containers = cluster.containers();
+    assert_eq!(cluster.change_release("upgrade cluster")["changed"], true);
+    assert_eq!(cluster.containers(), containers);
+
     cluster.cut_power();
     fs::set_permissions(tun, fs::Permissions::from_mode(0o666)).unwrap();
     assert!(has_egress());

@@ -5,23 +5,23 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::Result;
 use crate::daemon::Daemon;
+use crate::{Error, Result, wait_until};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 
-pub(super) struct Api {
+pub(crate) struct Api {
     socket: PathBuf,
     proxy: Daemon,
 }
 
 impl Api {
     /// Starts the proxy, with its files in `folder`. Until it listens, requests go unanswered.
-    pub(super) fn start(mut kubectl: Command, folder: &Path) -> Result<Self> {
+    pub(crate) fn start(mut kubectl: Command, folder: &Path) -> Result<Self> {
         let socket = folder.join("api");
         kubectl.args(["proxy", "--unix-socket"]).arg(&socket);
         Ok(Self { proxy: Daemon::start(&kubectl, &folder.join("proxy.log"))?, socket })
@@ -40,6 +40,31 @@ impl Api {
     /// Whether the object exists now.
     pub(super) fn create(&self, path: &str, object: &Value) -> bool {
         matches!(self.request("POST", path, &object.to_string()), Some((201 | 409, _)))
+    }
+
+    /// Writes ten times a second while `work` runs. Returns how long that took, and the longest
+    /// time in which no write was acknowledged.
+    pub(crate) fn time_with_writes(
+        &self,
+        work: impl FnOnce() -> Result + Send,
+    ) -> Result<[Duration; 2]> {
+        let write = |number: u32| {
+            let object = json!({"metadata": {"name": format!("write-{number}")}});
+            self.create("/api/v1/namespaces/default/configmaps?timeout=1s", &object)
+        };
+        wait_until("a first write", ANSWER_WITHIN, || Ok(write(0)))?;
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            let worker = scope.spawn(|| work().map(|()| start.elapsed()));
+            let (mut last, mut longest) = (start, Duration::ZERO);
+            for number in (1..).take_while(|_| !worker.is_finished()) {
+                let is_written = write(number);
+                longest = longest.max(last.elapsed());
+                last = if is_written { Instant::now() } else { last };
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            Ok([worker.join().map_err(|_| Error::new("the upgrade panicked"))??, longest])
+        })
     }
 
     pub(super) fn log(&self) -> String {

@@ -5,11 +5,11 @@ use std::net::Ipv4Addr;
 use serde_json::json;
 
 use super::containers::{ETCD_TAG, REPOSITORY};
-use super::image::{COREDNS, KUBERNETES};
+use super::image::COREDNS;
 
 /// kubeadm's defaults, except where a host that shares a kernel and a disk and has no registry
 /// cannot use them. Leaving out CoreDNS only makes kubeadm faster.
-pub(super) fn kubeadm(api_address: Ipv4Addr) -> String {
+pub(super) fn kubeadm(api_address: Ipv4Addr, version: &str) -> String {
     let documents = [
         json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4",
@@ -20,7 +20,7 @@ pub(super) fn kubeadm(api_address: Ipv4Addr) -> String {
         json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4",
             "kind": "ClusterConfiguration",
-            "kubernetesVersion": format!("v{KUBERNETES}"),
+            "kubernetesVersion": format!("v{version}"),
             "imageRepository": REPOSITORY,
             "dns": {"imageTag": format!("v{COREDNS}")},
             "etcd": {"local": {"imageTag": ETCD_TAG}},

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::image::{COREDNS, KUBERNETES, PREFIX};
+use super::image::{COREDNS, EARLIER, EARLIER_PREFIX, KUBERNETES, PREFIX};
 use crate::command::{QUICK, SLOW};
 use crate::debian::Tree;
 use crate::sweeper::Scratch;
@@ -39,38 +39,53 @@ pub(super) struct Container {
 }
 
 pub(super) fn all() -> Vec<Container> {
-    let packaged = |name, tag: &str, program: &str| Container {
+    let others = [
+        packaged("busybox", BUSYBOX_TAG, "/bin/busybox"),
+        // Never started, but kubeadm's preflight would try to pull it.
+        packaged("coredns", &format!("v{COREDNS}"), &format!("{PREFIX}/bin/coredns")),
+        control_plane(packaged("etcd", ETCD_TAG, "/opt/etcd/usr/bin/etcd")),
+    ];
+    of_version(KUBERNETES, PREFIX, "3.10.1").into_iter().chain(others).collect()
+}
+
+pub(super) fn earlier() -> Vec<Container> {
+    of_version(EARLIER, EARLIER_PREFIX, "3.10")
+}
+
+fn of_version(version: &str, prefix: &str, pause_tag: &str) -> Vec<Container> {
+    let conda = |name| packaged(name, &format!("v{version}"), &format!("{prefix}/bin/{name}"));
+    let mut proxy = conda("kube-proxy");
+    proxy.programs.push("/usr/sbin/nft".into());
+    vec![
+        Container {
+            entrypoint: &["/bin/catatonit", "-P"],
+            ..packaged("pause", pause_tag, "/usr/bin/catatonit")
+        },
+        proxy,
+        control_plane(conda("kube-apiserver")),
+        control_plane(conda("kube-controller-manager")),
+        control_plane(conda("kube-scheduler")),
+    ]
+}
+
+fn packaged(name: &'static str, tag: &str, program: &str) -> Container {
+    Container {
         name,
         tag: tag.into(),
         programs: vec![program.into()],
         entrypoint: &[],
         control_plane_only: false,
-    };
-    let conda =
-        |name, version| packaged(name, &format!("v{version}"), &format!("{PREFIX}/bin/{name}"));
-    let control_plane = |container| Container { control_plane_only: true, ..container };
-    let mut proxy = conda("kube-proxy", KUBERNETES);
-    proxy.programs.push("/usr/sbin/nft".into());
-    vec![
-        Container {
-            entrypoint: &["/bin/catatonit", "-P"],
-            ..packaged("pause", "3.10.1", "/usr/bin/catatonit")
-        },
-        packaged("busybox", BUSYBOX_TAG, "/bin/busybox"),
-        // Never started, but kubeadm's preflight would try to pull it.
-        conda("coredns", COREDNS),
-        proxy,
-        control_plane(packaged("etcd", ETCD_TAG, "/opt/etcd/usr/bin/etcd")),
-        control_plane(conda("kube-apiserver", KUBERNETES)),
-        control_plane(conda("kube-controller-manager", KUBERNETES)),
-        control_plane(conda("kube-scheduler", KUBERNETES)),
-    ]
+    }
+}
+
+fn control_plane(container: Container) -> Container {
+    Container { control_plane_only: true, ..container }
 }
 
 impl Container {
     /// Where a host finds the image, in the format of `docker save`.
     pub(super) fn archive(&self) -> String {
-        format!("/opt/images/{}.tar", self.name)
+        format!("/opt/images/{}-{}.tar", self.name, self.tag)
     }
 
     pub(super) fn build(&self, tree: &Tree) -> Result {

@@ -9,7 +9,10 @@ use crate::hosts::host_image;
 use crate::sweeper::Scratch;
 use crate::{Context, Result, Run, cache, files};
 
-pub(super) const KUBERNETES: &str = "1.34.3";
+pub(crate) const KUBERNETES: &str = "1.34.3";
+/// The version that the upgrade starts from, and where the hosts have it.
+pub(crate) const EARLIER: &str = "1.33.4";
+pub(super) const EARLIER_PREFIX: &str = "/opt/earlier";
 pub(super) const COREDNS: &str = "1.8.4";
 /// Where the hosts have conda-forge's packages.
 pub(super) const PREFIX: &str = "/opt/kubernetes";
@@ -48,28 +51,45 @@ pub(super) fn kubeadm_image() -> Result<Tree> {
         let tree = host.copy_to(root)?;
         tree.install(&Archive::open(SUITE)?, PACKAGES)?;
         Archive::open(ETCD_SUITE)?.unpack("etcd-server", &tree.path("/opt/etcd"))?;
-        install_from_conda_forge(&tree, &conda)?;
+        install_from_conda_forge(&tree, PREFIX, &conda)?;
         tree.write(SETTINGS)?;
         containers::all().iter().try_for_each(|container| container.build(&tree))
     })?;
     Ok(Tree::at(root))
 }
 
-fn install_from_conda_forge(tree: &Tree, packages: &[String]) -> Result {
+/// Hosts that start with the earlier version, and have the later one's programs and images at hand.
+pub(super) fn upgrade_image() -> Result<Tree> {
+    let later = kubeadm_image()?;
+    let conda = ["client", "node", "server"].map(|it| format!("kubernetes-{it}={EARLIER}"));
+    let root = cache::prepared(
+        "kubeadm-upgrade",
+        (later.root(), &conda, containers::earlier()),
+        |root| {
+            let tree = later.copy_to(root)?;
+            tree.shell("cd /usr/local/bin; rm kubeadm kubectl kubelet")?;
+            install_from_conda_forge(&tree, EARLIER_PREFIX, &conda)?;
+            containers::earlier().iter().try_for_each(|container| container.build(&tree))
+        },
+    )?;
+    Ok(Tree::at(root))
+}
+
+fn install_from_conda_forge(tree: &Tree, prefix: &str, packages: &[String]) -> Result {
     let downloads = Scratch::new()?;
     Command::new("micromamba")
         .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge"])
         .arg("--root-prefix")
         .arg(downloads.path())
         .arg("--prefix")
-        .arg(tree.path(PREFIX))
+        .arg(tree.path(prefix))
         // runc looks for its libraries by absolute path, and must look where the hosts have them.
-        .args(["--relocate-prefix", PREFIX])
+        .args(["--relocate-prefix", prefix])
         .args(packages)
         .run(SLOW)
         .context("installing Kubernetes with micromamba, which must be on PATH")?;
     ["kubeadm", "kubectl", "kubelet"].iter().try_for_each(|name| {
         let link = tree.path("/usr/local/bin").join(name);
-        files::symlink(format!("{PREFIX}/bin/{name}"), link)
+        files::symlink(format!("{prefix}/bin/{name}"), link)
     })
 }

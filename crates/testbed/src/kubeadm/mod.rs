@@ -1,15 +1,19 @@
-//! The baseline: how long default kubeadm takes to make a three-node cluster.
+//! The baseline: how long default kubeadm takes to make a three-node cluster, and to upgrade it.
 
 mod api;
 mod config;
 mod containers;
 mod finish_line;
 mod image;
+mod upgrade;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use api::Api;
+pub(crate) use api::Api;
+use containers::Container;
+pub(crate) use image::{EARLIER, KUBERNETES};
+pub(crate) use upgrade::time_kubeadm_upgrade;
 
 use crate::command::SLOW;
 use crate::debian::{self, Tree};
@@ -28,15 +32,27 @@ const STEP_LIMIT: Duration = Duration::from_secs(5 * 60);
 pub fn time_kubeadm() -> Result<Duration> {
     debian::require_root("run the kubeadm baseline")?;
     let image = image::kubeadm_image()?;
-    let hosts = Hosts::boot_from(&image, &NODES)?;
-    NODES.iter().try_for_each(|node| prepare_node(&hosts, node))?;
-    let config = config::kubeadm(hosts.address(CONTROL_PLANE)?);
-    hosts.write(CONTROL_PLANE, "/root/kubeadm.yaml", config)?;
-    Command::new("sync").run(SLOW)?;
-    install(&hosts, &image)
+    install(&prepare(&image, KUBERNETES, &containers::all())?, &image)
 }
 
-fn prepare_node(hosts: &Hosts, node: &str) -> Result {
+fn prepare(image: &Tree, version: &str, containers: &[Container]) -> Result<Hosts> {
+    let hosts = Hosts::boot_from(image, &NODES)?;
+    NODES.iter().try_for_each(|node| prepare_node(&hosts, node, containers))?;
+    let config = config::kubeadm(hosts.address(CONTROL_PLANE)?, version);
+    hosts.write(CONTROL_PLANE, "/root/kubeadm.yaml", config)?;
+    Command::new("sync").run(SLOW)?;
+    Ok(hosts)
+}
+
+fn kubectl(hosts: &Hosts, image: &Tree) -> Result<Command> {
+    let mut kubectl = hosts.on_network(image.path(image::PREFIX).join("bin/kubectl"));
+    kubectl
+        .arg("--kubeconfig")
+        .arg(hosts.written_file(CONTROL_PLANE, "/etc/kubernetes/admin.conf")?);
+    Ok(kubectl)
+}
+
+fn prepare_node(hosts: &Hosts, node: &str, containers: &[Container]) -> Result {
     let network = config::pod_network(hosts.address(node)?);
     hosts.write(node, "/etc/cni/net.d/10-pods.conflist", network)?;
     // kubelet is not started: it would crash and restart on kubeadm's clock until it is configured.
@@ -46,7 +62,7 @@ fn prepare_node(hosts: &Hosts, node: &str) -> Result {
         let address = hosts.address(peer)?;
         steps.push(format!("ip route add {} via {address}", config::pod_subnet(address)));
     }
-    for container in containers::all() {
+    for container in containers {
         if node == CONTROL_PLANE || !container.control_plane_only {
             steps.push(format!("ctr --namespace k8s.io images import {}", container.archive()));
         }
@@ -57,9 +73,7 @@ fn prepare_node(hosts: &Hosts, node: &str) -> Result {
 fn install(hosts: &Hosts, image: &Tree) -> Result<Duration> {
     // Not in the cache, whose path may be too long for a socket.
     let folder = tempfile::tempdir().context("making a folder for kubectl")?;
-    let mut kubectl = hosts.on_network(image.path(image::PREFIX).join("bin/kubectl"));
-    kubectl.arg("--kubeconfig");
-    kubectl.arg(hosts.written_file(CONTROL_PLANE, "/etc/kubernetes/admin.conf")?);
+    let kubectl = kubectl(hosts, image)?;
 
     let start = Instant::now();
     let printed = hosts.run(CONTROL_PLANE, "kubeadm init --config kubeadm.yaml", STEP_LIMIT)?;

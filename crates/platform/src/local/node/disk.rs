@@ -14,8 +14,18 @@ use crate::local::record::{Layout, Record};
 
 pub(super) const ROOT: &str = "root";
 
-const FOLDERS: [&str; 9] =
-    ["dev", "etc", "opt/slipway", "proc", "run", "sys", "tmp", "var/lib", "var/log"];
+const FOLDERS: [&str; 10] = [
+    "dev",
+    "etc",
+    "opt/slipway",
+    "opt/.slipway.other",
+    "proc",
+    "run",
+    "sys",
+    "tmp",
+    "var/lib",
+    "var/log",
+];
 
 const LINKS: [(&str, &str); 3] = [
     ("../run", "var/run"),

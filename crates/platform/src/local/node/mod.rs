@@ -4,12 +4,13 @@ mod cable;
 mod disk;
 pub(super) mod losetup;
 mod mounts;
+pub(super) mod releases;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use rustix::process::geteuid;
 use rustix::thread::{ThreadNameSpaceType as Kind, UnshareFlags, move_into_thread_name_spaces};
@@ -57,13 +58,13 @@ pub(super) fn set_up(name: &str) -> Result<(), Error> {
             cgroups::favour(&cgroup.join(name));
         }
     }
-    let hierarchies = cgroups::hierarchies()?;
+    let (hierarchies, releases) = (cgroups::hierarchies()?, releases::at_boot(&record, name)?);
     helper::unshare(
         UnshareFlags::NEWCGROUP | UnshareFlags::NEWNS | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC,
     )?;
     rustix::system::sethostname(name.as_bytes()).map_err(Error::io("set the host name"))?;
     rustix::process::setsid().map_err(Error::io("start the node's session"))?;
-    mounts::enter_root(&folder.join(disk::ROOT), &record.release, &hierarchies)?;
+    mounts::enter_root(&folder.join(disk::ROOT), &releases, &hierarchies)?;
 
     let become_init = move || {
         init_file.write_all(&identity)?;
@@ -76,25 +77,40 @@ pub(super) fn set_up(name: &str) -> Result<(), Error> {
 
 /// Runs a program in a running node, and returns its exit code.
 pub(super) fn enter(name: &str, program: &str, args: &[&str]) -> Result<u8, Error> {
+    let init = join_user_namespace(name)?;
+    join_node(name, &init)?;
+    let status = command_inside(program).args(args).status();
+    Ok(exit_code(status.map_err(Error::io(format!("run {program} on {name}")))?))
+}
+
+/// Gives an ordinary user the rights of the cluster's root. Returns the node's first process.
+fn join_user_namespace(name: &str) -> Result<OwnedFd, Error> {
+    let failed = || Error::io::<io::Error>(format!("enter {name}"));
     let init = running(&Layout::current(), name).and_then(|init| init.open());
-    let init = init
-        .ok_or_else(|| Error::io(format!("enter {name}"))(io::Error::other("it is not running")))?;
-    let mut kinds = Kind::MOUNT
+    let init = init.ok_or_else(|| failed()(io::Error::other("it is not running")))?;
+    helper::withhold_inherited_descriptors()?;
+    if !geteuid().is_root() {
+        move_into_thread_name_spaces(init.as_fd(), Kind::USER).map_err(|it| failed()(it.into()))?;
+    }
+    Ok(init)
+}
+
+fn join_node(name: &str, init: &OwnedFd) -> Result<(), Error> {
+    let kinds = Kind::MOUNT
         | Kind::PROCESS_ID
         | Kind::NETWORK
         | Kind::HOST_NAME_AND_NIS_DOMAIN_NAME
         | Kind::INTER_PROCESS_COMMUNICATION;
-    kinds.set(Kind::USER, !geteuid().is_root());
-    helper::withhold_inherited_descriptors()?;
-    move_into_thread_name_spaces(init.as_fd(), kinds)
-        .map_err(Error::io(format!("enter {name}")))?;
     rustix::process::umask(0o022.into());
-    let status = Command::new(program)
-        .args(args)
-        .env_clear()
-        .env("PATH", paths::BIN)
-        .current_dir("/")
-        .status();
-    let status = status.map_err(Error::io(format!("run {program} on {name}")))?;
-    Ok(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(u8::MAX))
+    move_into_thread_name_spaces(init.as_fd(), kinds).map_err(Error::io(format!("enter {name}")))
+}
+
+fn command_inside(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", paths::BIN).current_dir("/");
+    command
+}
+
+fn exit_code(status: ExitStatus) -> u8 {
+    status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(u8::MAX)
 }

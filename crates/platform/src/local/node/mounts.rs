@@ -1,16 +1,18 @@
-//! A node's view of the world. Nothing of the machine's files stays in it but the release.
+//! A node's view of the world. Nothing of the machine's files stays in it but its releases.
 
 use std::ffi::CStr;
 use std::fs::{self, File};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::fs::{CWD, StatVfsMountFlags, statvfs};
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive,
-    mount_change, mount_remount, unmount,
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
+    mount_bind, mount_bind_recursive, mount_change, mount_remount, move_mount, open_tree, unmount,
 };
 
+use super::releases::Releases;
 use crate::Error;
 use crate::local::cgroups::{self, Hierarchy};
 
@@ -28,15 +30,18 @@ const KUBELET_SETTINGS: [(&str, &str); 6] = [
 
 pub(super) fn enter_root(
     root: &Path,
-    release: &Path,
+    releases: &Releases,
     hierarchies: &[Hierarchy],
 ) -> Result<(), Error> {
     propagate(MountPropagationFlags::PRIVATE)?;
-    let release = fs::canonicalize(release).map_err(Error::io("find the release"))?;
+    let find = |release| fs::canonicalize(release).map_err(Error::io("find the release"));
+    let (in_use, other) = (find(&releases.in_use)?, find(&releases.other).ok());
     bind(root, root)?;
     std::env::set_current_dir(root).map_err(Error::io("enter the node's root"))?;
-    bind(&release, "opt/slipway")?;
-    make_read_only("opt/slipway")?;
+    for (release, place) in [(Some(in_use), "opt/slipway"), (other, "opt/.slipway.other")] {
+        release
+            .map_or(Ok(()), |release| bind(release, place).and_then(|()| make_read_only(place)))?;
+    }
     fresh("tmpfs", "run", MountFlags::NOSUID, c"mode=755")?;
     fresh("tmpfs", "tmp", MountFlags::NOSUID, c"mode=1777")?;
     stand_in_for_losetup()?;
@@ -59,7 +64,25 @@ pub(super) fn enter_root(
     Ok(())
 }
 
-fn stand_in_for_losetup() -> Result<(), Error> {
+/// A read-only mount of `release` that is attached nowhere. This process must have mounts of its own.
+pub(super) fn detached_copy(release: &Path) -> Result<OwnedFd, Error> {
+    propagate(MountPropagationFlags::PRIVATE)?;
+    bind(release, release)?;
+    make_read_only(&release.to_string_lossy())?;
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    open_tree(CWD, release, flags).map_err(Error::io("open the release"))
+}
+
+/// Replaces the mount at `place`, from inside the node. The old mount is not covered but removed,
+/// since whatever is mounted on a folder goes when the machine deletes that folder.
+pub(super) fn replace(place: &str, mount: &OwnedFd) -> Result<(), Error> {
+    let _ = fs::create_dir(place);
+    while unmount(place, UnmountFlags::DETACH).is_ok() {}
+    move_mount(mount, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
+        .map_err(Error::io(format!("mount the release on {place}")))
+}
+
+pub(super) fn stand_in_for_losetup() -> Result<(), Error> {
     let (script, real) = ("run/.losetup", "opt/slipway/bin/losetup");
     fs::write(script, super::losetup::script())
         .and_then(|()| fs::set_permissions(script, PermissionsExt::from_mode(0o755)))

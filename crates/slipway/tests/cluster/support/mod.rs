@@ -14,6 +14,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -31,18 +32,24 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(240);
 /// Fills the cache, which takes the mirrors, and then cuts this thread off from them.
 pub(crate) fn seal() -> Sealed {
     static BUILT: Once = Once::new();
-    BUILT.call_once(|| {
-        let mut plan = Command::new(BINARY);
-        plan.envs(ENVIRONMENT).args([
-            "create",
-            "cluster",
-            "--dry-run",
-            "--release=kubernetes",
-            "--dir",
-        ]);
-        plan.arg(tempfile::tempdir().unwrap().path()).run(Duration::from_secs(1800)).unwrap();
-    });
+    BUILT.call_once(|| build_release("kubernetes"));
     Sealed::enter().unwrap()
+}
+
+/// Puts the release in the cache, which takes the mirrors.
+pub(crate) fn build_release(name: &str) {
+    let mut plan = Command::new(BINARY);
+    plan.envs(ENVIRONMENT).args(["create", "cluster", "--dry-run", "--release", name, "--dir"]);
+    plan.arg(tempfile::tempdir().unwrap().path()).run(Duration::from_secs(1800)).unwrap();
+}
+
+/// Ends a test's background threads, also when the test fails.
+pub(crate) struct StopOnDrop<'a>(pub(crate) &'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 /// Rests after a costly look, which would otherwise take a core from what it waits for.

@@ -1,0 +1,71 @@
+//! Bringing machines that exist to the wanted state. Every command that changes a cluster ends here.
+
+use std::time::Duration;
+
+use slipway_finding::Finding;
+use slipway_platform::Supply;
+
+use crate::agents::Agents;
+use crate::converge::{Wanted, converge, finish_upgrade, present_nodes};
+use crate::hosts::inputs;
+use crate::installed::connect;
+use crate::proof::Networking;
+use crate::provision::Provisioner;
+use crate::recorded_release::Direction;
+use crate::state::State;
+use crate::watch::Watch;
+use crate::{Context, Failure, Stage};
+
+/// Returns the API's address, and how much the proof has covered.
+pub(crate) async fn deploy(
+    context: &Context,
+    provisioner: &mut dyn Provisioner,
+    mut wanted: Wanted,
+    state: &mut State,
+    timeout: Duration,
+) -> Result<(String, Networking), Failure> {
+    let Context { dir, events, .. } = context;
+    inputs::spare_unknown_add_ons(context, &mut wanted.manifests)?;
+    if dir.manifests().is_dir() {
+        wanted.manifests.write(dir)?;
+    }
+    let release = state.release.tree(dir);
+    let direction = state.unfinished_upgrade().map(|upgrade| upgrade.direction);
+    let supply = match direction {
+        None => Supply::Install(&release),
+        Some(Direction::Forward) => Supply::ForUpgrade(&release),
+        Some(Direction::Back) => Supply::ForRollback(&release),
+    };
+    events.phase("machines", format!("Preparing {} machines", wanted.cluster.nodes.len()));
+    provisioner.platform_mut().supply(supply, events).await?;
+
+    let platform = provisioner.platform();
+    // An upgrade begins only once every machine has the release.
+    if direction == Some(Direction::Forward) && state.upgrade().is_some_and(|it| !it.has_snapshot) {
+        let lacking = platform.absent().into_iter().filter(|it| !context.skips(&it.id));
+        Failure::if_any(Stage::Infrastructure, lacking.collect())?;
+    }
+    // An upgrade has `timeout` for each of its steps.
+    let steps = direction.map_or(1, |_| 4 * state.nodes.len() + 1);
+    let lifetime = timeout.saturating_mul(steps.try_into().unwrap_or(u32::MAX));
+    let (api, client) = connect(platform, state, &wanted.keys, lifetime).await?;
+    let present = present_nodes(platform, &wanted.cluster.nodes);
+    let watch =
+        Watch::new(Agents(platform), &present, context, timeout).with_pod_clues_from(&client);
+    let networking = converge(&watch, &client, &wanted, state).await?;
+
+    watch.over(Stage::Incomplete, provisioner.until_served(&watch)).await?;
+    let left_out = |it: Finding| Finding {
+        summary: format!("the cluster works, but without {}", it.summary),
+        ..it
+    };
+    Failure::if_any(Stage::Infrastructure, platform.absent().into_iter().map(left_out).collect())?;
+    if direction.is_some() {
+        // Every machine uses the release by now, which the platform is to keep to from here on.
+        provisioner.platform_mut().supply(Supply::Install(&release), events).await?;
+        Failure::if_any(Stage::Infrastructure, provisioner.platform().absent())?;
+        finish_upgrade(context, provisioner.platform(), state).await?;
+    }
+    provisioner.clean_up().await?;
+    Ok((api, networking))
+}
