@@ -16,8 +16,18 @@ const WEAK: [HashAlgorithm; 3] =
 pub(super) struct Keys(Vec<SignedPublicKey>);
 
 impl Keys {
+    /// The library reads only the first armoured block, so a file that has several is split.
     pub(super) fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let read = SignedPublicKey::from_reader_many(bytes)
+        let starts = Vec::from_iter(memchr::memmem::find_iter(bytes, "-----BEGIN PGP PUBLIC KEY"));
+        if starts.is_empty() {
+            return self.add_block(bytes);
+        }
+        let ends = starts.iter().skip(1).copied().chain([bytes.len()]);
+        starts.iter().zip(ends).try_for_each(|(start, end)| self.add_block(&bytes[*start..end]))
+    }
+
+    fn add_block(&mut self, bytes: &[u8]) -> Result<(), String> {
+let read = SignedPublicKey::from_reader_many(bytes)
             .and_then(|(keys, _)| keys.collect::<Result<Vec<_>, _>>());
         match read {
             Ok(keys) if !keys.is_empty() => self.0.extend(keys),
