@@ -27,6 +27,16 @@ impl NodeStatus {
         self.object.metadata.annotations.iter().any(|it| it.contains_key(drain::CORDONED))
     }
 
+    /// It cannot change once it is set.
+    pub fn pod_subnet(&self) -> Option<&str> {
+        self.object.spec.as_ref()?.pod_cidr.as_deref()
+    }
+
+    /// It cannot change once it is set.
+    pub fn provider_id(&self) -> Option<&str> {
+        self.object.spec.as_ref()?.provider_id.as_deref()
+    }
+
     pub fn takes_pods(&self) -> bool {
         drain::takes_pods(&self.object)
     }

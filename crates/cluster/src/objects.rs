@@ -48,6 +48,16 @@ impl Object {
     pub fn kind(&self) -> &str {
         &self.kind
     }
+
+    /// Gives each group that a role binding names the name that `rename` returns for it, if any.
+    pub fn rename_groups(&mut self, rename: impl Fn(&str) -> Option<String>) {
+        let subjects = self.body.get_mut("subjects").and_then(Value::as_array_mut);
+        for subject in subjects.into_iter().flatten().filter(|it| it["kind"] == "Group") {
+            if let Some(name) = subject["name"].as_str().and_then(&rename) {
+                subject["name"] = name.into();
+            }
+        }
+    }
 }
 
 impl fmt::Display for Object {

@@ -98,6 +98,7 @@ pub struct Kubernetes {
     pub kubelet: Map<String, Value>,
     /// Flag names without their leading dashes.
     pub api_server_args: BTreeMap<String, String>,
+    pub etcd_args: BTreeMap<String, String>,
     pub extra_sans: Vec<String>,
     pub certificate_lifetime: Duration,
 }

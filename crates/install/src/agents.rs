@@ -17,7 +17,7 @@ use tokio::time::timeout;
 /// How many machines are worked on at once.
 pub(crate) const AT_ONCE: usize = 16;
 const CALL_LIMIT: Duration = Duration::from_secs(120);
-const IMPORT_LIMIT: Duration = Duration::from_secs(3600);
+const LONG_LIMIT: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum AgentError {
@@ -75,7 +75,25 @@ impl Agents<'_> {
         node: &str,
         archive: std::fs::File,
     ) -> Result<Vec<String>, AgentError> {
-        self.run::<call::LoadImage>(node, Input::File(archive), IMPORT_LIMIT).await
+        self.run::<call::LoadImage>(node, Input::File(archive), LONG_LIMIT).await
+    }
+
+    /// Like [`Self::call`], for a call that reads or writes all of etcd's data.
+    pub(crate) async fn long_call<C: Call>(
+        self,
+        node: &str,
+        request: &C::Request,
+    ) -> Result<C::Answer, AgentError> {
+        let input = serde_json::to_vec(request).map_err(io::Error::from)?;
+        self.run::<C>(node, Input::Bytes(&input), LONG_LIMIT).await
+    }
+
+    pub(crate) async fn send_snapshot(
+        self,
+        node: &str,
+        file: std::fs::File,
+    ) -> Result<(), AgentError> {
+        self.run::<call::ReceiveSnapshot>(node, Input::File(file), LONG_LIMIT).await
     }
 
     async fn run<C: Call>(
@@ -128,6 +146,12 @@ impl Listener {
     pub(crate) async fn stop(self) {
         let _ = process::finish(self.0, CALL_LIMIT).await;
     }
+}
+
+/// The failure of a command that the cluster's agent is too old for.
+pub(crate) fn too_old(what: &str) -> Finding {
+    Finding::fail("node.agent-too-old", format!("this cluster's agent is too old to {what}"))
+        .fix("Run `slipway upgrade cluster` first. Your pods keep running through that.")
 }
 
 /// Runs `task` for several nodes at a time. The results are in the nodes' order.

@@ -6,7 +6,7 @@ use slipway_finding::Finding;
 use slipway_platform::Supply;
 
 use crate::agents::Agents;
-use crate::converge::{Wanted, converge, finish_upgrade, present_nodes};
+use crate::converge::{Next, Wanted, advance, converge, finish_upgrade, present_nodes};
 use crate::hosts::inputs;
 use crate::installed::connect;
 use crate::proof::Networking;
@@ -45,16 +45,22 @@ pub(crate) async fn deploy(
         let lacking = platform.absent().into_iter().filter(|it| !context.skips(&it.id));
         Failure::if_any(Stage::Infrastructure, lacking.collect())?;
     }
-    // An upgrade has `timeout` for each of its steps.
-    let steps = direction.map_or(1, |_| 4 * state.nodes.len() + 1);
+    // An upgrade has `timeout` for each of its steps, and a restore or a repair of etcd takes a few.
+    let steps = direction.map_or(4, |_| 4 * state.nodes.len() + 4);
     let lifetime = timeout.saturating_mul(steps.try_into().unwrap_or(u32::MAX));
-    let (api, client) = connect(platform, state, &wanted.keys, lifetime).await?;
     let present = present_nodes(platform, &wanted.cluster.nodes);
-    let watch =
-        Watch::new(Agents(platform), &present, context, timeout).with_pod_clues_from(&client);
-    let networking = converge(&watch, &client, &wanted, state).await?;
-
-    watch.over(Stage::Incomplete, provisioner.until_served(&watch)).await?;
+    wanted.manifests.bind_admin_group(&wanted.keys.admin_group());
+    let (api, networking) = loop {
+        // Each stage of a rotation may need another certificate, and has `timeout` to itself.
+        let (api, client) = connect(platform, state, &wanted.keys, lifetime).await?;
+        let watch =
+            Watch::new(Agents(platform), &present, context, timeout).with_pod_clues_from(&client);
+        let networking = converge(&watch, &client, &wanted, state).await?;
+        if advance(&watch, &mut wanted.keys, state).await? == Next::Done {
+            watch.over(Stage::Incomplete, provisioner.until_served(&watch)).await?;
+            break (api, networking);
+        }
+    };
     let left_out = |it: Finding| Finding {
         summary: format!("the cluster works, but without {}", it.summary),
         ..it

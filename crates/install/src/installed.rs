@@ -18,6 +18,7 @@ use crate::{Context, Failure, Stage, now};
 
 /// How long the API's usual address has to itself before the other masters are asked too.
 const HEAD_START: Duration = Duration::from_millis(250);
+const READY_LIMIT: Duration = Duration::from_secs(5);
 const CHOICE_LIMIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Installed {
@@ -45,6 +46,14 @@ impl Installed {
         let mut installed = Self::open(context)?;
         installed.platform.connect().await;
         Ok(installed)
+    }
+
+    /// An API server can answer a list from its cache, but it is ready only while etcd has a quorum.
+    pub(crate) async fn is_api_ready(&self) -> bool {
+        let connected =
+            connect(self.platform.as_ref(), &self.state, &self.keys, Duration::ZERO).await;
+        let Ok((_, client)) = connected else { return false };
+        matches!(timeout(READY_LIMIT, client.ready()).await, Ok(Ok(())))
     }
 
     pub(crate) fn api_url(&self) -> Result<String, Failure> {
@@ -87,7 +96,7 @@ pub(crate) async fn client_at(
     keys: &Keys,
     needed: Duration,
 ) -> Result<Client, Failure> {
-    let credentials = Credentials::installer(&keys.cluster, needed, now())?;
+    let credentials = Credentials::installer(keys, needed, now())?;
     let client = Client::new(&credentials.kubeconfig(&state.identity.name, url, &[])).await;
     client.map_err(|error| {
         Failure::new(Stage::Other, Finding::fail("pki.failed", error_chain(&error)))

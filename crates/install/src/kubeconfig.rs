@@ -57,9 +57,7 @@ pub(crate) fn refresh(
     if let Some(text) = read(&context.dir)? {
         let mut servers =
             platform.api_urls_by_master().into_iter().map(|(_, url)| url).chain(platform.api_url());
-        if servers.all(|it| {
-            admin_kubeconfig_is_current(&text, &keys.cluster, &it, lifetime(state), now())
-        }) {
+        if servers.all(|it| admin_kubeconfig_is_current(&text, keys, &it, lifetime(state), now())) {
             return Ok(());
         }
         context.events.info("Reissuing auth/kubeconfig");
@@ -74,6 +72,10 @@ pub(crate) fn remove(context: &Context) -> Result<(), Failure> {
     // The folder stays if anything else is in it.
     let _ = path.parent().map(std::fs::remove_dir);
     Ok(())
+}
+
+pub(crate) fn expiry(dir: &ClusterDir) -> Option<i64> {
+    slipway_plan::kubeconfig_expiry(&read(dir).ok()??)
 }
 
 fn read(dir: &ClusterDir) -> Result<Option<String>, Failure> {
@@ -91,7 +93,7 @@ pub(crate) fn write(
     let path = context.dir.kubeconfig();
     create_private_dir(path.parent().unwrap_or(Path::new(".")))?;
     keep_if_shared(context)?;
-    let credentials = Credentials::admin(&keys.cluster, lifetime(state), now())?;
+    let credentials = Credentials::admin(keys, lifetime(state), now())?;
     Ok(replace(
         &path,
         credentials

@@ -2,6 +2,7 @@
 
 mod agents;
 mod archive;
+mod backup;
 mod checks;
 mod cloud;
 mod commands;
@@ -11,6 +12,7 @@ mod deploy;
 mod diagnosis;
 mod engine;
 mod failure;
+mod goal;
 mod hosts;
 mod installed;
 mod installer;
@@ -21,7 +23,9 @@ mod preflight;
 mod proof;
 mod provision;
 mod published;
+mod recorded_cloud;
 mod recorded_release;
+mod recorded_restore;
 mod registries;
 mod release;
 mod request;
@@ -41,7 +45,8 @@ use slipway_state::ClusterDir;
 pub use checks::skip;
 pub use cloud::outdated::refuse_outdated_by_tag;
 pub use cloud::volumes::keep_openshift_volumes;
-pub use cloud::{cloud_of, with_bootstrap_machine};
+pub use cloud::with_bootstrap_machine;
+pub use commands::create_backup::{BackedUp, create_backup};
 pub use commands::create_cluster::{Created, create_cluster, plan_cluster};
 pub use commands::create_install_config::NewConfig;
 pub use commands::create_kubeconfig::create_kubeconfig;
@@ -49,12 +54,15 @@ pub use commands::create_manifests::create_manifests;
 pub use commands::destroy_bootstrap::destroy_bootstrap;
 pub use commands::destroy_cluster::{destroy_by_id, destroy_cluster};
 pub use commands::destroy_node::destroy_node;
+pub use commands::etcdctl::etcdctl;
 pub use commands::image_load::load_images;
 pub use commands::kubectl::kubectl;
 pub use commands::recover::recover;
 pub use commands::release_info::open_release;
 pub use commands::release_new::NewRelease;
-pub use commands::status::{NodeReport, NodeVersion, Status, status};
+pub use commands::restore_cluster::{Restored, restore_cluster};
+pub use commands::rotate::{Rotated, rotate};
+pub use commands::status::{NodeReport, NodeVersion, Status, Upkeep, status};
 pub use commands::upgrade_cluster::{Upgraded, rollback_cluster, upgrade_cluster};
 pub use commands::wait_for::{Milestone, wait_for};
 pub use config_file::ConfigFile;
@@ -67,10 +75,15 @@ pub use kubeconfig::working_kubeconfig;
 pub use preflight::{Report, check_offline, preflight};
 pub use provision::PlannedStep;
 pub use published::Published;
+pub use recorded_cloud::cloud_of;
 pub use registries::Registries;
 pub use request::{Naming, RELEASE_CHOICES, target_of};
+pub use slipway_plan::Credential;
 pub use slipway_platform::Mode;
 pub use slipway_platform::cloud::{Destroyed, KeptVolume};
+
+/// Shows the user what a command is about to do, asks the question, and fails unless they agree.
+pub type Confirm<'a> = &'a dyn Fn(&[String], &str) -> Result<(), Failure>;
 
 /// What every command works with.
 #[derive(Debug, Clone)]
@@ -100,4 +113,13 @@ impl Context {
 fn now() -> i64 {
     let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     i64::try_from(since_epoch.as_secs()).unwrap_or(i64::MAX)
+}
+
+/// A time in Unix seconds, as RFC 3339 writes it.
+fn timestamp(seconds: i64) -> String {
+    /// The last second of the year 9999, which is the last that can be written.
+    const LAST: i64 = 253_402_300_799;
+
+    let since_epoch = std::time::Duration::from_secs(seconds.clamp(0, LAST).unsigned_abs());
+    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since_epoch).to_string()
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use slipway_cluster::{Client, Error, Object, parse_objects};
 use slipway_finding::{Finding, error_chain};
-use slipway_plan::{Cluster, add_ons, fingerprint};
+use slipway_plan::{ADMIN_GROUP, AddOn, Cluster, add_ons, fingerprint, rbac_add_on};
 use slipway_state::{ClusterDir, create_private_dir, read_text, remove_if_present, write_durably};
 
 use crate::waiting::{Stuck, Waits};
@@ -76,6 +76,23 @@ impl Manifests {
         let absent: Vec<_> = absent.map(|(name, _)| name).collect();
         self.add_ons.retain(|(name, _)| !absent.contains(&name.as_str()));
         absent
+    }
+
+    /// The files name the administrators' first group, or an earlier one, and get the current one
+    /// here. So not even an edited file brings a withdrawn credential back.
+    pub(crate) fn bind_admin_group(&mut self, group: &str) {
+        // The cluster has the binding even if no file does, and it would go on naming the old group.
+        let is_binding =
+            |object: &Object| object.to_string() == format!("ClusterRoleBinding {ADMIN_GROUP}");
+        if group != ADMIN_GROUP && !self.add_ons.iter().any(|(_, object)| is_binding(object)) {
+            let AddOn { file, yaml } = rbac_add_on();
+            let binding = parse_objects(&yaml).into_iter().flatten().filter(is_binding);
+            self.add_ons.extend(binding.map(|object| (file.to_owned(), object)));
+        }
+        let add_ons = self.add_ons.iter_mut().map(|(_, object)| object);
+        for object in add_ons.chain(self.users.values_mut().flatten()) {
+            object.rename_groups(|name| name.starts_with(ADMIN_GROUP).then(|| group.to_owned()));
+        }
     }
 
     /// Each of the user's objects, with the name of its file.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use slipway_finding::Finding;
-use slipway_plan::Version;
+use slipway_plan::{Switch, Version};
 use slipway_state::ClusterDir;
 
 use crate::{Failure, Stage};
@@ -59,6 +59,11 @@ impl RecordedRelease {
         dir.private().join(format!("release@{}", digits.take(12).collect::<String>()))
     }
 
+    /// The first slipway's releases lack etcd's tools, and their agent cannot restore.
+    pub(crate) fn can_restore(&self, dir: &ClusterDir) -> bool {
+        self.tree(dir).join("bin/etcdctl").exists()
+    }
+
     pub(crate) fn kubernetes(&self) -> Version {
         Version::parse(&self.version).unwrap_or_default()
     }
@@ -81,6 +86,16 @@ impl Upgrade {
         match self.direction {
             Direction::Forward => current,
             Direction::Back => &self.from,
+        }
+    }
+
+    /// What takes a node to `release`, which is the one that the state has now.
+    pub(crate) fn switch_to(&self, release: &RecordedRelease) -> Switch {
+        let mut stamps = release.stamps.clone();
+        stamps.retain(|name, stamp| self.from.stamps.get(name) != Some(stamp));
+        match self.direction {
+            Direction::Forward => Switch::Upgrade { stamps },
+            Direction::Back => Switch::Rollback,
         }
     }
 

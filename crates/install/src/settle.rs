@@ -2,6 +2,7 @@
 //! The config, the platform and the release are
 //! settled here once, and checked against what the cluster cannot change.
 
+use crate::backup::Backup;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
@@ -12,21 +13,12 @@ use slipway_platform::{Mode, PlatformKind};
 use slipway_state::{DirLock, write_new};
 
 use crate::checks::{judge, report};
-use crate::engine::Kubernetes;
-use crate::installed::no_cluster;
-use crate::recorded_release::{Direction, RecordedRelease, Upgrade};
+use crate::goal::Goal;
+use crate::recorded_release::RecordedRelease;
 use crate::release::{Basis, Resolved};
-use crate::request::{Kind, Request, not_chosen, refuse_openshift_directory};
+use crate::request::{Request, refuse_openshift_directory};
 use crate::state::{self, Identity, State};
 use crate::{Context, Failure, Stage, preflight};
-
-/// What a command is to do with the cluster's release.
-pub(crate) enum Goal {
-    /// Install it, or keep the one that is installed.
-    Install(Kubernetes),
-    Upgrade,
-    Rollback,
-}
 
 /// A directory whose config has passed preflight.
 pub(crate) struct Settled {
@@ -42,12 +34,18 @@ pub(crate) struct Settled {
     pub(crate) earlier: Option<State>,
     pub(crate) identity: Identity,
     pub(crate) keys: Keys,
+    /// The run is a restore, and so goes on without the masters that are lost.
+    pub(crate) is_restore: bool,
     /// A directory that does not exist is created, and locked, only when something is written.
     lock: OnceCell<DirLock>,
 }
 
 /// Writes nothing outside the cache. A dry run takes no lock.
-pub(crate) async fn settle(context: &Context, goal: Goal, mode: Mode) -> Result<Settled, Failure> {
+pub(crate) async fn settle(
+    context: &Context,
+    goal: Goal<'_>,
+    mode: Mode,
+) -> Result<Settled, Failure> {
     let Context { dir, events, .. } = context;
     let lock = match mode == Mode::Apply && dir.root().exists() {
         true => dir.lock()?.into(),
@@ -56,14 +54,12 @@ pub(crate) async fn settle(context: &Context, goal: Goal, mode: Mode) -> Result<
     let earlier = State::read(dir)?;
     let written = written_config(context, earlier.as_ref())?;
     refuse_openshift_directory(dir)?;
-    let (request, recorded) = match (goal, &earlier) {
-        (Goal::Install(engine), earlier) => {
-            to_install(context, engine, written, earlier.as_ref()).await?
-        }
-        (Goal::Upgrade, Some(state)) => to_upgrade(context, written, state).await?,
-        (Goal::Rollback, Some(state)) => to_roll_back(context, state)?,
-        (_, None) => return Err(no_cluster(dir)),
+    let restoring = match goal {
+        Goal::Restore(restoring) => Some(restoring),
+        _ => None,
     };
+    let backup = restoring.and_then(|it| it.backup);
+    let (request, recorded) = goal.choose_release(context, written, earlier.as_ref()).await?;
     let document = match written {
         Some(document) => document.clone(),
         None => Document::parse(FILE_NAME, DEFAULT_LOCAL_CONFIG.as_bytes())
@@ -77,9 +73,13 @@ pub(crate) async fn settle(context: &Context, goal: Goal, mode: Mode) -> Result<
     let config =
         document.for_kubernetes().config.filter(|_| checked.target == Some(Target::Kubernetes));
     let config = config.ok_or_else(|| request.unsupported())?;
-    let (identity, keys) = match &earlier {
-        Some(state) => (state.identity.clone(), state::read_keys(dir)?),
-        None => (Identity::generate(&config.name), state::generate_keys()?),
+    let (identity, keys) = match (&earlier, backup) {
+        (Some(state), _) => (state.identity.clone(), state::read_keys(dir)?),
+        (None, Some(Backup { state, keys, .. })) => {
+            report(context, Stage::Config, state.conflicts_with_its_data(&config))?;
+            (state.identity.on_new_machines(), keys.clone())
+        }
+        (None, None) => (Identity::generate(&config.name), state::generate_keys()?),
     };
     Ok(Settled {
         platform: PlatformKind::of_config(&config.platform).ok_or_else(unsupported_platform)?,
@@ -91,6 +91,7 @@ pub(crate) async fn settle(context: &Context, goal: Goal, mode: Mode) -> Result<
         earlier,
         identity,
         keys,
+        is_restore: restoring.is_some(),
         lock,
     })
 }
@@ -147,84 +148,6 @@ impl Settled {
         }
         state.write_metadata(dir)
     }
-}
-
-/// A request, and the recorded release that it stands for.
-type Choice = (Request, Option<RecordedRelease>);
-
-async fn to_install(
-    context: &Context,
-    engine: Kubernetes,
-    config: Option<&Document>,
-    state: Option<&State>,
-) -> Result<Choice, Failure> {
-    if let Some(upgrade) = state.and_then(State::unfinished_upgrade) {
-        return Err(upgrade.unfinished());
-    }
-    let recorded = state.map(|state| &state.release);
-    let request = match engine.request {
-        Some(request) => Some(*request),
-        None => Request::choose(&context.naming, &context.dir, config, recorded).await?,
-    };
-    Ok((request.ok_or_else(not_chosen)?, recorded.cloned()))
-}
-
-async fn to_upgrade(
-    context: &Context,
-    config: Option<&Document>,
-    state: &State,
-) -> Result<Choice, Failure> {
-    let Context { dir, naming, .. } = context;
-    let named = Request::named(naming).await?;
-    let (request, recorded) = match (state.unfinished_upgrade(), named) {
-        (Some(upgrade), named) => {
-            let newer = upgrade.newer(&state.release);
-            if !named.map_or(Ok(true), |named| named.is_met_by(newer))? {
-                return Err(upgrade.unfinished());
-            }
-            (Request::of_cluster(newer, dir)?, Some(newer.clone()))
-        }
-        (None, Some(named)) => (named, None),
-        // A config's plain `kubernetes` names no version, so it does not ask for another minor.
-        (None, None) => match Request::asked_for(naming, dir, config).await? {
-            Some(asked) if asked.kind != Kind::Kubernetes(None) => (asked, None),
-            _ => {
-                let (major, minor) = state.release.kubernetes().series();
-                (Request::parse(&format!("kubernetes:{major}.{minor}"), dir.root())?, None)
-            }
-        },
-    };
-    match request.likely {
-        Some(Target::OpenShift { .. }) => Err(request.unsupported()),
-        _ => Ok((Request { likely: Some(Target::Kubernetes), ..request }, recorded)),
-    }
-}
-
-fn to_roll_back(context: &Context, state: &State) -> Result<Choice, Failure> {
-    let refusal = |finding| Err(Failure::new(Stage::Check, finding));
-    let earlier = match state.upgrade() {
-        Some(upgrade) if upgrade.is_irreversible => {
-            let summary = format!(
-                "the cluster cannot go back to Kubernetes {}: a newer minor of Kubernetes or etcd has run, and may have written what the earlier one cannot read",
-                upgrade.from.version
-            );
-            let fix = format!(
-                "Stay on this release. Only the snapshot of etcd in {} has the earlier data, and it lacks every write since the upgrade began.",
-                Upgrade::snapshot(&context.dir).display()
-            );
-            return refusal(Finding::fail("upgrade.rollback-unsafe", summary).fix(fix));
-        }
-        Some(upgrade) if upgrade.direction == Direction::Forward => &upgrade.from,
-        Some(upgrade) if !upgrade.is_finished => &state.release,
-        _ => {
-            let finding = Finding::fail("upgrade.none", "this cluster has no upgrade to roll back");
-            return refusal(
-                finding
-                    .fix("Check --dir. Only the last upgrade can be rolled back, and only once."),
-            );
-        }
-    };
-    Ok((Request::of_cluster(earlier, &context.dir)?, Some(earlier.clone())))
 }
 
 /// Returns `None` where the default config will do.

@@ -1,5 +1,6 @@
 //! What a cluster directory records about its cluster.
 
+use crate::recorded_restore::{Restore, RestoreStage};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -16,7 +17,7 @@ use crate::recorded_release::{Direction, RecordedRelease, Upgrade};
 use crate::{Failure, Stage, now};
 
 const VERSION: u32 = 2;
-const KEYS_VERSION: u32 = 1;
+const KEYS_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,13 +32,18 @@ pub(crate) struct State {
     pub(crate) certificate_lifetime_seconds: u64,
     /// A machine that leaves the config stays in the cluster. Only `set_nodes` changes this list.
     pub(crate) nodes: Vec<Node>,
-    /// How often the nodes or the upgrade have changed, which tells the older of two copies.
+    /// It grows with each change of nodes, release, data or keys, and so tells the older of two copies.
     generation: u64,
-    /// The nodes that are voting members. Once one is, etcd is never bootstrapped again.
+    /// The nodes that are voting members. Once one is, only a restore starts etcd anew.
     pub(crate) etcd_members: BTreeSet<String>,
     /// The last upgrade. From its start, `release` is the one that it leads to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upgrade: Option<Upgrade>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restore: Option<Restore>,
+    /// The generation at which the keys last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    keys_changed: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +64,15 @@ impl Identity {
             cluster_id: Uuid::new_v4().to_string(),
             infra_id: format!("{}-{}", stem.trim_end_matches('-'), random_suffix()),
         }
+    }
+
+    /// The same cluster on machines of its own. The original's may still exist, and stay untouched.
+    pub(crate) fn on_new_machines(&self) -> Self {
+        Self { cluster_id: self.cluster_id.clone(), ..Self::generate(&self.name) }
+    }
+
+    pub(crate) fn is_same_cluster(&self, other: &Self) -> bool {
+        self.cluster_id == other.cluster_id
     }
 }
 
@@ -106,6 +121,8 @@ impl State {
             generation: 0,
             etcd_members: BTreeSet::new(),
             upgrade: None,
+            restore: None,
+            keys_changed: None,
         }
     }
 
@@ -157,18 +174,70 @@ impl State {
         self.generation
     }
 
-    /// Whether `other` has a change of nodes or of release that this copy has missed.
+    /// Whether `other` has a change of nodes, release, data or keys that this copy has missed.
     pub(crate) fn is_behind(&self, other: &Self) -> bool {
-        self.identity == other.identity
+        self.identity.is_same_cluster(&other.identity)
             && self.generation <= other.generation
-            && (self.nodes != other.nodes || self.release_summary() != other.release_summary())
+            && (self.nodes != other.nodes || self.changes() != other.changes())
     }
 
-    /// Tells apart the states of an upgrade that must not be mistaken for each other. It is `None`
-    /// for a cluster that has never left its first release.
-    pub(crate) fn release_summary(&self) -> Option<String> {
-        let Upgrade { is_finished, is_irreversible, .. } = self.upgrade.as_ref()?;
-        Some(format!("{} {is_finished} {is_irreversible}", self.release.digest))
+    /// Tells apart the states of upgrades, restores and rotations that must not be mistaken for each
+    /// other. It is empty for a cluster that has had none.
+    pub(crate) fn changes(&self) -> Vec<String> {
+        let upgrade =
+            self.upgrade.iter().map(|Upgrade { is_finished, is_irreversible, .. }| {
+                format!("{} {is_finished} {is_irreversible}", self.release.digest)
+            });
+        let restore = self.restore.iter().map(|it| format!("restore {} {:?}", it.at, it.stage));
+        upgrade.chain(restore).chain(self.keys_changed.map(|it| format!("keys {it}"))).collect()
+    }
+
+    pub(crate) fn note_new_keys(&mut self) {
+        self.generation = self.generation.saturating_add(1);
+        self.keys_changed = Some(self.generation);
+    }
+
+    pub(crate) fn restore(&self) -> Option<&Restore> {
+        self.restore.as_ref()
+    }
+
+    pub(crate) fn unfinished_restore(&self) -> Option<&Restore> {
+        self.restore().filter(|restore| restore.stage != RestoreStage::Finished)
+    }
+
+    pub(crate) fn begun_restore(&self) -> Option<&Restore> {
+        self.restore().filter(|restore| restore.stage == RestoreStage::Begun)
+    }
+
+    /// Only a restore that has loaded no data can be given up.
+    pub(crate) fn give_up_restore(&mut self) {
+        let Some(begun) = self.begun_restore().cloned() else { return };
+        let stage = RestoreStage::Finished;
+        self.restore = begun.earlier_at.map(|at| Restore { at, stage, snapshot: None, ..begun });
+        self.generation = self.generation.saturating_add(1);
+    }
+
+    /// `earliest` is the time that the restore is to have at least.
+    pub(crate) fn begin_restore(&mut self, snapshot: Option<String>, earliest: i64) {
+        let last = self.restore();
+        let at = earliest.max(last.map_or(0, |last| last.at.saturating_add(1)));
+        let earlier_at = self.begun_restore().map_or(last.map(|it| it.at), |it| it.earlier_at);
+        let set_aside_at = self.unfinished_restore().map_or(at, |it| it.set_aside_at);
+        self.restore =
+            Some(Restore { at, earlier_at, set_aside_at, snapshot, stage: RestoreStage::Begun });
+        // A directory that was made from a backup must count as newer than the original.
+        self.generation = self.generation.saturating_add(1).max(at.unsigned_abs());
+    }
+
+    pub(crate) fn advance_restore(&mut self, stage: RestoreStage) {
+        self.restore.iter_mut().for_each(|restore| restore.stage = stage);
+        self.generation = self.generation.saturating_add(1);
+    }
+
+    /// Takes these nodes out of the cluster and of etcd's members.
+    pub(crate) fn remove_nodes(&mut self, names: &[String]) {
+        self.set_nodes(self.nodes.iter().filter(|it| !names.contains(&it.name)).cloned().collect());
+        self.etcd_members.retain(|name| !names.contains(name));
     }
 
     pub(crate) fn upgrade(&self) -> Option<&Upgrade> {
@@ -203,6 +272,16 @@ impl State {
         self.fixed.get(NETWORK_TYPE).is_some_and(|value| value == "None")
     }
 
+    /// Like [`Self::conflicts`], for a restore on other machines, where only the data has to fit.
+    pub(crate) fn conflicts_with_its_data(&self, config: &InstallConfig) -> Vec<Finding> {
+        let mut state = Self { platform: None, ..self.clone() };
+        state
+            .fixed
+            .retain(|field, _| !["baseDomain", "networking.machineNetwork"].contains(&&**field));
+        let of_backup = |it: Finding| it.fix("Put the backup's value there.");
+        state.conflicts(config).into_iter().map(of_backup).collect()
+    }
+
     /// A failure for each value that the config has changed and the cluster cannot.
     pub(crate) fn conflicts(&self, config: &InstallConfig) -> Vec<Finding> {
         let (mut recorded, mut wanted) = (self.fixed.clone(), fixed_fields(config));
@@ -225,7 +304,7 @@ struct StoredKeys {
     keys: Keys,
 }
 
-fn keys_path(dir: &ClusterDir) -> PathBuf {
+pub(crate) fn keys_path(dir: &ClusterDir) -> PathBuf {
     dir.private().join("keys.json")
 }
 
@@ -237,13 +316,18 @@ pub(crate) fn write_keys(dir: &ClusterDir, keys: &Keys) -> Result<(), Failure> {
     Ok(write_versioned(&keys_path(dir), &StoredKeys { version: KEYS_VERSION, keys: keys.clone() })?)
 }
 
+pub(crate) fn parse_keys(bytes: &[u8]) -> Result<Keys, slipway_state::Error> {
+    let stored = slipway_state::parse_versioned("the cluster's keys", bytes, KEYS_VERSION);
+    stored.map(|stored: StoredKeys| stored.keys)
+}
+
 /// Keys are written before the state, so a cluster that has state has keys.
 pub(crate) fn read_keys(dir: &ClusterDir) -> Result<Keys, Failure> {
     let path = keys_path(dir);
     let stored: Option<StoredKeys> = read_versioned(&path, KEYS_VERSION)?;
     stored.map(|stored| stored.keys).ok_or_else(|| {
         let finding = Finding::fail("state.damaged", format!("{} is missing", path.display()));
-        Failure::new(Stage::Other, finding.fix("Restore it from a backup, or destroy the cluster."))
+        Failure::new(Stage::Other, finding.fix("In an empty directory, run `slipway recover HOST` or `slipway restore cluster --from BACKUP`."))
     })
 }
 
@@ -258,6 +342,7 @@ mod tests {
         slipway_testbed::assert_opens_whole::<State>(V1);
         slipway_testbed::assert_opens_whole::<State>(include_str!("../formats/state.v2.json"));
         slipway_testbed::assert_opens_whole::<StoredKeys>(include_str!("../formats/keys.v1.json"));
+        slipway_testbed::assert_opens_whole::<StoredKeys>(include_str!("../formats/keys.v2.json"));
     }
 
     #[test]

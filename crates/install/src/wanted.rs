@@ -44,6 +44,7 @@ pub(crate) fn wanted(
         architectures: release.architectures(),
         versions: release.versions(),
         stamps: release.recorded.stamps.clone(),
+        restored_at: state.restore().map(|restore| restore.at),
         images: images(&release.contents),
         config: config.clone(),
     };

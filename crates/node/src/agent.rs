@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::board::Board;
 use crate::supervisor::Supervisor;
 use crate::{
-    Error, approver, balancer, containerd, control, files, logs, mirrors, network, nft, protocols,
-    stored, swap, vip,
+    Error, approver, balancer, containerd, control, etcd, files, logs, mirrors, network, nft,
+    protocols, stored, swap, vip,
 };
 
 /// How often drift is repaired, certificates are checked and logs are rotated.
@@ -141,6 +141,8 @@ impl Agent {
         tokio::spawn(vip::run(specs.clone(), self.board.clone()));
         tokio::spawn(network::restore::keep_service_rules(specs.clone(), self.board.clone()));
         tokio::spawn(network::restore::keep_host_ports(specs.clone(), self.board.clone()));
+        tokio::spawn(etcd::fence::run(specs.clone()));
+        tokio::spawn(etcd::snapshots::keep_taking(self.board.clone()));
         tokio::spawn(approver::run(specs));
         sender
     }

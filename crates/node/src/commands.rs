@@ -1,6 +1,8 @@
 //! The agent's side of the protocol: reads a call's request, carries it out and gives the answer.
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use slipway_plan::{Call, CallName, PROTOCOL_VERSION, call, paths};
@@ -41,7 +43,25 @@ async fn serve(name: CallName) -> Result<String, Error> {
             stored::accept(&delivery).await?;
             answer::<call::Apply>(control::ask(Request::Converge, AGENT_START).await?)
         }
-        CallName::Etcd => answer::<call::Etcd>(etcd::perform(&request::<call::Etcd>()?).await?),
+        CallName::Etcd => {
+            answer::<call::Etcd>(etcd::members::perform(&request::<call::Etcd>()?).await?)
+        }
+        CallName::MaintainEtcd => {
+            let request = request::<call::MaintainEtcd>()?;
+            etcd::maintenance::perform(request).await.and_then(answer::<call::MaintainEtcd>)
+        }
+        CallName::SetEtcdAside => {
+            let at = request::<call::SetEtcdAside>()?;
+            etcd::restore::set_aside(at).await?;
+            answer::<call::SetEtcdAside>(etcd::restore::newest_aside(at).await.map(|it| it.0))
+        }
+        CallName::ReceiveSnapshot => {
+            etcd::restore::receive().and_then(answer::<call::ReceiveSnapshot>)
+        }
+        CallName::RestoreEtcd => {
+            let request = request::<call::RestoreEtcd>()?;
+            etcd::restore::restore(&request).await.and_then(answer::<call::RestoreEtcd>)
+        }
         CallName::Gather => answer::<call::Gather>(gather::gather().await),
         CallName::Reach => answer::<call::Reach>(reach::try_all(&request::<call::Reach>()?).await?),
         CallName::NoteProof => {
@@ -55,7 +75,7 @@ async fn serve(name: CallName) -> Result<String, Error> {
         CallName::Listen => {
             host::listen(&first_line::<call::Listen>()?).await.and_then(answer::<call::Listen>)
         }
-        // These three calls write their output themselves.
+        // These calls write their output themselves.
         CallName::Receive => {
             host::receive(&first_line::<call::Receive>()?, paths::RELEASE).map(|()| String::new())
         }
@@ -63,7 +83,13 @@ async fn serve(name: CallName) -> Result<String, Error> {
             host::receive(&first_line::<call::StageRelease>()?, paths::OTHER_RELEASE)
                 .map(|()| String::new())
         }
-        CallName::Snapshot => etcd::snapshot(&mut io::stdout()).await.map(|()| String::new()),
+        CallName::Snapshot => {
+            etcd::snapshots::stream(&mut io::stdout()).await.map(|()| String::new())
+        }
+        CallName::StoredSnapshot => {
+            etcd::snapshots::send_stored(request::<call::StoredSnapshot>()?).map(|()| String::new())
+        }
+        CallName::Etcdctl => Err(etcd::etcdctl::exec(&first_line::<call::Etcdctl>()?)),
         CallName::SwitchRelease => switch::switch(request::<call::SwitchRelease>()?)
             .await
             .and_then(answer::<call::SwitchRelease>),
@@ -94,11 +120,19 @@ fn request<C: Call>() -> Result<C::Request, Error> {
 
 /// Reads the request of a call whose input stays open.
 fn first_line<C: Call>() -> Result<C::Request, Error> {
-    let mut line = Vec::new();
-    io::stdin()
-        .lock()
-        .take(INPUT_LIMIT)
-        .read_until(b'\n', &mut line)
+    // The input is read without a buffer, since another program may be about to read the rest.
+    let read = |input: OwnedFd| {
+        let (mut input, mut line, mut byte) =
+            (File::from(input).take(INPUT_LIMIT), Vec::new(), [0]);
+        while input.read(&mut byte)? == 1 && byte != *b"\n" {
+            line.extend(byte);
+        }
+        Ok(line)
+    };
+    let line = io::stdin()
+        .as_fd()
+        .try_clone_to_owned()
+        .and_then(read)
         .map_err(Error::io("read the input"))?;
     serde_json::from_slice(&line).map_err(Error::io("read the request"))
 }

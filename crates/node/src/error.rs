@@ -22,6 +22,8 @@ pub enum Error {
     Damaged(String),
     #[error("etcd refused: {0}")]
     Etcd(String),
+    #[error("this machine has no data of etcd that can be read")]
+    NoEtcdData,
     #[error("this machine holds another cluster's CA")]
     OtherCluster,
     #[error("this machine has been given no spec")]

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use rustix::fs::{Access, StatVfsMountFlags, access, statfs, statvfs};
 use rustix::thread::{CapabilitySet, capabilities};
-use slipway_plan::{Cgroups, Facts, NodeSpec, PROTOCOL_VERSION, Validity, go_architecture, paths};
+use slipway_plan::{
+    Cgroups, Facts, NodeSpec, PROTOCOL_VERSION, Validity, go_architecture, issuer_of, paths,
+};
 
 use crate::host::survey;
-use crate::{Error, files, health, network, stored};
+use crate::{Error, etcd, files, health, network, stored};
 
 pub(crate) async fn gather() -> Result<Facts, Error> {
     let user_namespace = !fs::read_to_string("/proc/self/uid_map")
@@ -40,6 +42,11 @@ pub(crate) async fn gather() -> Result<Facts, Error> {
         // `None` orders first, so one missing certificate makes both count as missing.
         kubelet_certificates_expire: expiry(paths::KUBELET_CLIENT)
             .min(expiry(paths::KUBELET_SERVER)),
+        kubelet_issuers: [paths::KUBELET_CLIENT, paths::KUBELET_SERVER]
+            .into_iter()
+            .filter_map(|path| issuer_of(&files::read(path).ok()??))
+            .collect(),
+        snapshots: etcd::snapshots::list(),
         agent: health::report().await.ok(),
     })
 }

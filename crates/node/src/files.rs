@@ -43,19 +43,24 @@ pub(crate) fn remove_outdated(old: &NodeSpec, new: &NodeSpec) -> Result<(), Erro
 fn converge_certificate(certificate: &CertificateSpec) -> Result<(), Error> {
     let CertificateSpec { path, owner, authority, request, renewal } = certificate;
     let (current, now) = (read(path)?.unwrap_or_default(), now());
+    let authority = Authority::from_bundle(&read(authority)?.unwrap_or_default())?;
+    let is_from_its_ca = authority.has_issued(&current);
     let issue = || {
         logs::note(&format!("issuing {path}"));
-        let authority = Authority::from_bundle(&read(authority)?.unwrap_or_default())?;
-        Ok::<_, Error>(authority.issue(request, now)?)
+        authority.issue(request, now)
     };
     match renewal {
         Renewal::Early => {
-            if !request.is_met_by(&current, now) {
+            if !is_from_its_ca || !request.is_met_by(&current, now) {
                 write(path, issue()?.expose())?;
             }
             give(path, *owner)
         }
-        Renewal::Rescue { .. } if Validity::of(&current).is_some_and(|v| v.covers(now)) => Ok(()),
+        Renewal::Rescue { .. }
+            if is_from_its_ca && Validity::of(&current).is_some_and(|v| v.covers(now)) =>
+        {
+            Ok(())
+        }
         Renewal::Rescue { stamp } => {
             write_renewable(path, issue()?.expose())?;
             write(stamp, &now.to_string())
@@ -63,12 +68,15 @@ fn converge_certificate(certificate: &CertificateSpec) -> Result<(), Error> {
     }
 }
 
-/// The fingerprint of the CA of the cluster that this machine belongs to, whoever installed it.
+/// The id of the cluster that this machine belongs to, whoever installed it.
 pub(crate) fn authority() -> Result<Option<String>, Error> {
     const KUBEADM_CA: &str = "/etc/kubernetes/pki/ca.crt";
 
     if let Some(spec) = crate::stored::spec()? {
         return Ok(Some(spec.authority));
+    }
+    if let Some(id) = read(paths::CLUSTER_ID)?.filter(|id| !id.is_empty()) {
+        return Ok(Some(id));
     }
     let certificate = read(paths::CA)?.or(read(KUBEADM_CA)?).filter(|text| !text.is_empty());
     Ok(certificate.map(|text| fingerprint(text.as_bytes())))

@@ -42,6 +42,10 @@ impl Prober {
         Self { probe, timeout, client: None }
     }
 
+    pub(crate) fn follow(&mut self, probe: &Probe) {
+        self.probe.clone_from(probe);
+    }
+
     pub(crate) async fn check(&mut self) -> Answer {
         let answer = match self.probe.clone() {
             Probe::Socket { path } => {

@@ -103,12 +103,17 @@ impl Process {
         }
     }
 
+    /// Gives the process no time to finish its requests.
+    pub(crate) async fn kill(mut self) {
+        let _ = pidfd_send_signal(self.handle.get_ref(), Signal::KILL);
+        let _ = timeout(GRACE, self.exited()).await;
+    }
+
     pub(crate) async fn stop(mut self) {
         // Either signal fails only when the process has already gone.
         let _ = pidfd_send_signal(self.handle.get_ref(), Signal::TERM);
         if timeout(GRACE, self.exited()).await.is_err() {
-            let _ = pidfd_send_signal(self.handle.get_ref(), Signal::KILL);
-            let _ = timeout(GRACE, self.exited()).await;
+            self.kill().await;
         }
     }
 }

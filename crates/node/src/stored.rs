@@ -12,6 +12,13 @@ use crate::{Error, files};
 /// The spec that the node had before its last switch to a newer release.
 const EARLIER_SPEC: &str = "/var/lib/slipway/earlier-spec.json";
 const DIRECTORY_COPY: &str = "/var/lib/slipway/directory.json";
+const LAST_RESTORE: &str = "/var/lib/slipway/last-restore.json";
+
+#[derive(Serialize, Deserialize)]
+struct LastRestore {
+    version: u32,
+    at: i64,
+}
 
 #[derive(Serialize, Deserialize)]
 struct StoredFirstStart {
@@ -68,6 +75,7 @@ pub(crate) async fn accept(delivery: &Delivery) -> Result<(), Error> {
     for file in &delivery.credentials {
         files::write_renewable(&file.path, file.content.expose())?;
     }
+    delivery.spec.restored_at.map_or(Ok(()), note_restore)?;
     // The spec goes first: leave to start must never meet the settings of an older one.
     store_spec(delivery)?;
     if let Some(start) = delivery.first_start.clone() {
@@ -76,6 +84,26 @@ pub(crate) async fn accept(delivery: &Delivery) -> Result<(), Error> {
         }
         let path = first_start_path(&start.component);
         write_versioned(&path, &StoredFirstStart { version: PROTOCOL_VERSION, start })?;
+    }
+    Ok(())
+}
+
+/// The time of the last restore that this node has taken part in.
+pub(crate) fn last_restore() -> Result<Option<i64>, Error> {
+    match read_versioned::<LastRestore>(Path::new(LAST_RESTORE), PROTOCOL_VERSION) {
+        Ok(Some(stored)) => Ok(Some(stored.at)),
+        Ok(None) | Err(slipway_state::Error::Damaged { .. }) => {
+            Ok(spec()?.and_then(|spec| spec.restored_at))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The time never goes back, so that a spec from an outdated directory cannot make the data look old.
+pub(crate) fn note_restore(at: i64) -> Result<(), Error> {
+    if last_restore()? < Some(at) {
+        create_private_dir(Path::new(paths::STATE))?;
+        write_versioned(Path::new(LAST_RESTORE), &LastRestore { version: PROTOCOL_VERSION, at })?;
     }
     Ok(())
 }
@@ -136,6 +164,9 @@ mod tests {
         ));
         slipway_testbed::assert_opens_whole::<super::StoredFirstStart>(include_str!(
             "../formats/first-start.v1.json"
+        ));
+        slipway_testbed::assert_opens_whole::<super::LastRestore>(include_str!(
+            "../formats/last-restore.v1.json"
         ));
     }
 }

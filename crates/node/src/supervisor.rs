@@ -101,6 +101,7 @@ impl Task {
         let (spec, running) = (self.changes.borrow().spec.clone(), process.fingerprint.clone());
         board.update(name, |state| state.pid = Some(process.pid));
         board.set(name, Health::Starting, None);
+        let latest = self.changes.clone();
         let outdated = self.changes.wait_for(|wanted| wanted.fingerprint != running);
         let stranded = async {
             match &spec.stops_with {
@@ -113,7 +114,7 @@ impl Task {
             () = async { drop(outdated.await) } => None,
             () = stranded => None,
             how = process.exited() => Some(how),
-            () = probe_until_hung(&spec, board) => Some("it stopped answering".to_owned()),
+            () = probe_until_hung(&latest, board) => Some("it stopped answering".to_owned()),
         };
         match &failure {
             Some(how) => {
@@ -160,11 +161,14 @@ async fn start(wanted: &Wanted, board: &Board) -> Option<Process> {
     attempt.await.map_err(|error: Error| board.post(&spec.name, Err(error))).ok()
 }
 
-async fn probe_until_hung(spec: &ComponentSpec, board: &Board) {
+async fn probe_until_hung(latest: &watch::Receiver<Wanted>, board: &Board) {
+    let spec = latest.borrow().spec.clone();
     let mut prober = Prober::new(spec.probe.clone(), PROBE_TIMEOUT);
     let started = Instant::now();
     let (mut last_ready, mut last_heard) = (started, started);
     while last_heard.elapsed() < HUNG_AFTER {
+        // A new probe is no reason to restart the process.
+        prober.follow(&latest.borrow().spec.probe);
         let answer = prober.check().await;
         if spec.needs_data.as_ref().is_some_and(|data| files::holds_data(data)) {
             let _ = stored::spend_first_start(&spec.name);

@@ -1,4 +1,5 @@
-# The rights of the certificate in auth/kubeconfig.
+# The rights of the certificate in auth/kubeconfig. After `slipway rotate admin`, slipway applies
+# this with the group's current name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: "slipway:cluster-admins"}

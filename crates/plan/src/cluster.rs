@@ -106,6 +106,8 @@ pub struct Cluster {
     pub images: Images,
     /// A component restarts when its stamp changes. An upgrade gives one to each whose program it replaces.
     pub stamps: BTreeMap<String, String>,
+    /// When the last restore began.
+    pub restored_at: Option<i64>,
 }
 
 impl Cluster {

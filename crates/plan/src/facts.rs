@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::first_calls;
-use crate::{AgentState, PROTOCOL_VERSION, declared_calls};
+use crate::{AgentState, CallName, PROTOCOL_VERSION, Snapshots, declared_calls};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,7 +40,7 @@ pub struct Facts {
     pub memory_mib: Option<u64>,
     /// The MTU of the link that holds each address.
     pub link_mtus: BTreeMap<std::net::IpAddr, u32>,
-    /// The fingerprint of the CA of the cluster that this machine belongs to.
+    /// The id of the cluster that this machine belongs to.
     pub authority: Option<String>,
     pub spec_digest: Option<String>,
     /// The components that still run from the earlier release, during an upgrade.
@@ -49,6 +49,11 @@ pub struct Facts {
     pub has_etcd_data: bool,
     /// When the first of the kubelet's two certificates expires, in Unix seconds.
     pub kubelet_certificates_expire: Option<i64>,
+    /// The names of the CAs of those certificates.
+    #[serde(default)]
+    pub kubelet_issuers: Vec<String>,
+    #[serde(default)]
+    pub snapshots: Snapshots,
     /// `None` when the agent does not answer.
     pub agent: Option<AgentState>,
 }
@@ -74,8 +79,14 @@ impl Facts {
             held: Vec::new(),
             has_etcd_data: false,
             kubelet_certificates_expire: None,
+            kubelet_issuers: Vec::new(),
+            snapshots: Snapshots::default(),
             agent: None,
         }
+    }
+
+    pub fn has(&self, call: CallName) -> bool {
+        self.calls.iter().any(|name| name == call.as_str())
     }
 }
 

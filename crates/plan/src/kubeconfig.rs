@@ -7,9 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use slipway_finding::Secret;
 
-use crate::manifests::ADMIN_GROUP;
 use crate::pki::split_bundle;
-use crate::{Authority, CertificateRequest, PkiError, paths, ports};
+use crate::{CertificateRequest, Keys, PkiError, paths, ports};
 
 /// A client certificate, and the CA that the API server must prove itself by.
 #[derive(Debug)]
@@ -20,19 +19,22 @@ pub struct Credentials {
 
 impl Credentials {
     /// An administrator through RBAC, whose rights can be taken away by deleting a binding.
-    pub fn admin(authority: &Authority, lifetime: Duration, now: i64) -> Result<Self, PkiError> {
-        Self::issue(authority, &admin_request(lifetime), now)
+    pub fn admin(keys: &Keys, lifetime: Duration, now: i64) -> Result<Self, PkiError> {
+        Self::issue(keys, &admin_request(keys, lifetime), now)
     }
 
     /// The installer itself, which has to work before any binding exists. Never stored.
-    pub fn installer(authority: &Authority, needed: Duration, now: i64) -> Result<Self, PkiError> {
+    pub fn installer(keys: &Keys, needed: Duration, now: i64) -> Result<Self, PkiError> {
         let lifetime = needed.saturating_add(Duration::from_secs(3600));
         let request = CertificateRequest::client("slipway", Some("system:masters"), lifetime);
-        Self::issue(authority, &request, now)
+        Self::issue(keys, &request, now)
     }
 
-    fn issue(ca: &Authority, request: &CertificateRequest, now: i64) -> Result<Self, PkiError> {
-        Ok(Self { authority: ca.certificate.clone(), bundle: ca.issue(request, now)? })
+    fn issue(keys: &Keys, request: &CertificateRequest, now: i64) -> Result<Self, PkiError> {
+        Ok(Self {
+            authority: keys.trusted_authorities(),
+            bundle: keys.cluster.issue(request, now)?,
+        })
     }
 
     /// `others` are further servers of the cluster, each of which gets a context by its name.
@@ -61,14 +63,14 @@ impl Credentials {
     }
 }
 
-fn admin_request(lifetime: Duration) -> CertificateRequest {
-    CertificateRequest::client("admin", Some(ADMIN_GROUP), lifetime)
+fn admin_request(keys: &Keys, lifetime: Duration) -> CertificateRequest {
+    CertificateRequest::client("admin", Some(&keys.admin_group()), lifetime)
 }
 
 /// Whether a kubeconfig reaches this cluster with an admin certificate that is not yet due.
 pub fn admin_kubeconfig_is_current(
     text: &str,
-    authority: &Authority,
+    keys: &Keys,
     server: &str,
     lifetime: Duration,
     now: i64,
@@ -81,14 +83,23 @@ pub fn admin_kubeconfig_is_current(
     };
     let reaches = |entry: &Value| {
         entry["cluster"]["server"] == server
-            && decoded(&entry["cluster"]["certificate-authority-data"]) == authority.certificate
+            && decoded(&entry["cluster"]["certificate-authority-data"])
+                == keys.trusted_authorities()
     };
     let is_admin = |entry: &Value| {
         let user = &entry["user"];
         let bundle = decoded(&user["client-certificate-data"]) + &decoded(&user["client-key-data"]);
-        admin_request(lifetime).is_met_by(&bundle, now)
+        admin_request(keys, lifetime).is_met_by(&bundle, now) && keys.cluster.has_issued(&bundle)
     };
     entries("clusters").iter().any(reaches) && entries("users").iter().any(is_admin)
+}
+
+/// When the first client certificate in a kubeconfig expires.
+pub fn kubeconfig_expiry(text: &str) -> Option<i64> {
+    let document: Value = serde_saphyr::from_str(text).ok()?;
+    let encoded = document["users"][0]["user"]["client-certificate-data"].as_str()?;
+    let pem = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    Some(crate::Validity::of(&pem)?.not_after)
 }
 
 /// Whether it may hold more than the one cluster and user that slipway writes.
@@ -124,19 +135,18 @@ fn document(name: &str, endpoint: Value, user: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Keys;
 
     #[test]
     fn a_kubeconfig_goes_stale_with_time_a_new_port_or_another_cluster() {
         let (now, day) = (1_800_000_000, Duration::from_secs(86_400));
-        let ca = Keys::generate(now).unwrap().cluster;
+        let ca = Keys::generate(now).unwrap();
         let text = Credentials::admin(&ca, day, now).unwrap().kubeconfig("no", "https://a:1", &[]);
         let current =
             |ca, server, now| admin_kubeconfig_is_current(text.expose(), ca, server, day, now);
         assert!(current(&ca, "https://a:1", now));
         assert!(!current(&ca, "https://a:1", now + 80_000));
         assert!(!current(&ca, "https://a:2", now));
-        let other = Keys::generate(now).unwrap().cluster;
+        let other = Keys::generate(now).unwrap();
         assert!(!current(&other, "https://a:1", now));
     }
 }

@@ -7,6 +7,7 @@ mod etcd;
 mod facts;
 mod host;
 mod inquiry;
+mod keys;
 mod kubeconfig;
 mod manifests;
 mod node_spec;
@@ -25,17 +26,23 @@ pub mod versions;
 pub use address::{Choice, Ground, Wishes, choose_address};
 pub use cluster::{Attachment, Cluster, Image, Images, Machine, Node, Role, assign_pod_subnets};
 pub use components::controllers::LEADER_PATIENCE_SECONDS;
+pub use components::etcd::ETCD_USER;
 pub use components::kubelet::{reserved_memory_mib, taint};
 pub use components::pod_network::overlay_overhead;
-pub use etcd::{EtcdMember, EtcdRequest, peer_url};
+pub use etcd::{
+    Alarm, EtcdMember, EtcdRequest, EtcdRestore, EtcdStatus, Maintenance, RestoreSource, Snapshots,
+    peer_url,
+};
 pub use facts::{Cgroups, Facts, go_architecture, is_old_kernel};
 pub use host::{HostAddress, Part, Port, Shipment, ShippedFile, Survey};
 pub use inquiry::{Destination, Gathered, Reach};
+pub use keys::{Credential, Keys, RotationStage};
 pub use kubeconfig::{
-    Credentials, admin_kubeconfig_is_current, component_kubeconfig, kubeconfig_is_shared,
+    Credentials, admin_kubeconfig_is_current, component_kubeconfig, kubeconfig_expiry,
+    kubeconfig_is_shared,
 };
-pub use manifests::{AddOn, VIP_LEASE, add_ons};
-pub use pki::{Authority, CertificateRequest, Keys, PkiError, Usage, Validity};
+pub use manifests::{ADMIN_GROUP, AddOn, VIP_LEASE, add_ons, rbac_add_on};
+pub use pki::{Authority, CertificateRequest, PkiError, Usage, Validity, issuer_of};
 pub use protocol::{Call, CallName, PROTOCOL_VERSION, UnknownCall, call, declared_calls};
 pub use report::{AgentState, CONTROL_PLANE, ComponentState, Health};
 pub use rollout::{Progress, Round, Tier, next_round};

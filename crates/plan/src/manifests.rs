@@ -2,8 +2,8 @@
 
 use crate::Cluster;
 
-/// The group of the certificate in `auth/kubeconfig`.
-pub(crate) const ADMIN_GROUP: &str = "slipway:cluster-admins";
+/// The first group of the certificate in `auth/kubeconfig`. Each later one has this name and a suffix.
+pub const ADMIN_GROUP: &str = "slipway:cluster-admins";
 
 /// In `kube-system`.
 pub const VIP_LEASE: &str = "slipway-api-address";
@@ -13,6 +13,11 @@ pub struct AddOn {
     /// Its name in `manifests/`.
     pub file: &'static str,
     pub yaml: String,
+}
+
+pub fn rbac_add_on() -> AddOn {
+    let yaml = include_str!("../manifests/rbac.yaml").replace("@ADMINS@", ADMIN_GROUP);
+    AddOn { file: "00-slipway-rbac.yaml", yaml }
 }
 
 pub fn add_ons(cluster: &Cluster) -> Vec<AddOn> {
@@ -25,11 +30,7 @@ pub fn add_ons(cluster: &Cluster) -> Vec<AddOn> {
         .replace("@REPLICAS@", &cluster.nodes.len().max(wanted as usize).min(2).to_string())
         .replace("@ADDRESS@", &quoted(&dns_address))
         .replace("@IMAGE@", &quoted(&cluster.images.coredns.reference));
-    let rbac = include_str!("../manifests/rbac.yaml").replace("@ADMINS@", ADMIN_GROUP);
-    let mut add_ons = vec![
-        AddOn { file: "00-slipway-rbac.yaml", yaml: rbac },
-        AddOn { file: "01-slipway-coredns.yaml", yaml: coredns },
-    ];
+    let mut add_ons = vec![rbac_add_on(), AddOn { file: "01-slipway-coredns.yaml", yaml: coredns }];
     add_ons.extend((!cluster.virtual_addresses.is_empty()).then(|| AddOn {
         file: "04-slipway-api-address.yaml",
         yaml: include_str!("../manifests/api-address.yaml").replace("@LEASE@", VIP_LEASE),

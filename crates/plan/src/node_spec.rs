@@ -25,7 +25,7 @@ pub(crate) fn node_spec(cluster: &Cluster, keys: &Keys, node: &Node, facts: &Fac
     let Images { pause, probe, coredns } = cluster.images.clone();
     let spec = NodeSpec {
         version: facts.version,
-        authority: keys.cluster.fingerprint(),
+        authority: keys.cluster_id(),
         name: node.name.clone(),
         folders: Vec::new(),
         files: Vec::new(),
@@ -38,11 +38,15 @@ pub(crate) fn node_spec(cluster: &Cluster, keys: &Keys, node: &Node, facts: &Fac
         mirrors: Vec::new(),
         approves: Vec::new(),
         virtual_addresses: Vec::new(),
+        restored_at: cluster.restored_at,
     };
     let mut draft = Draft { cluster, keys, node, facts, spec };
     // Searchable by all, since etcd's own folder is inside.
     draft.folder(paths::CONFIG, 0o711, 0);
-    draft.file(paths::CA, &keys.cluster.certificate);
+    draft.file(paths::CA, &keys.trusted_authorities());
+    if keys.has_later_ca() {
+        draft.file(paths::CLUSTER_ID, &keys.cluster_id());
+    }
     draft.file(paths::TRUST_BUNDLE, cluster.config.trust_bundle.as_deref().unwrap_or_default());
     if node.role == Role::Master {
         draft.file(&cluster_authority(), &keys.cluster.bundle());
@@ -56,10 +60,24 @@ pub(crate) fn node_spec(cluster: &Cluster, keys: &Keys, node: &Node, facts: &Fac
     kube_proxy::add(&mut draft);
     disk_maker::add(&mut draft);
     for component in &mut draft.spec.components {
-        let stamp = cluster.stamps.get(&component.name);
-        component.env.extend(stamp.map(|stamp| (STAMP.to_owned(), stamp.clone())));
+        add_reasons_to_restart(component, cluster, keys);
     }
     draft.spec
+}
+
+/// A cluster has none of these before its first upgrade, restore or rotation, so a newer slipway
+/// restarts nothing in it.
+fn add_reasons_to_restart(component: &mut ComponentSpec, cluster: &Cluster, keys: &Keys) {
+    let ComponentSpec { name, env, inputs, .. } = component;
+    env.extend(cluster.stamps.get(name).map(|stamp| (STAMP.to_owned(), stamp.clone())));
+    if ["etcd", "containerd"].contains(&name.as_str()) {
+        return;
+    }
+    // Each client of the API has a cache that a restore outdates, and reads the CA only at its start.
+    env.extend(cluster.restored_at.map(|at| ("SLIPWAY_RESTORE".to_owned(), at.to_string())));
+    inputs.extend(keys.has_later_ca().then(|| paths::CA.to_owned()));
+    let tokens = keys.token_stamp().filter(|_| name == kubelet::NAME);
+    env.extend(tokens.map(|stamp| ("SLIPWAY_TOKENS".to_owned(), stamp.to_owned())));
 }
 
 /// A master prefers itself. Workers start at different masters, which spreads the load.

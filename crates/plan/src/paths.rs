@@ -15,6 +15,9 @@ pub const AGENT: &str = "/opt/slipway/bin/slipway";
 pub const RUNC_WITHOUT_CGROUPS: &str = "/var/lib/slipway/runc-without-cgroups";
 pub const SPEC: &str = "/var/lib/slipway/spec.json";
 pub const STATE: &str = "/var/lib/slipway";
+pub const SNAPSHOTS: &str = "/var/lib/slipway/snapshots";
+/// Holds the cluster's id once [`CA`] no longer gives it.
+pub const CLUSTER_ID: &str = "/etc/slipway/cluster-id";
 pub const LOGS: &str = "/var/log/slipway";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Exists once this node has been an etcd member.

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use base64::Engine as _;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SerialNumber,
@@ -15,8 +14,6 @@ use time::OffsetDateTime;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 use x509_parser::prelude::X509Certificate;
-
-use crate::fingerprint;
 
 const AUTHORITY_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// Certificates start this many seconds early, for machines whose clocks lag.
@@ -32,37 +29,6 @@ pub enum PkiError {
     Clock(#[from] time::error::ComponentRange),
     #[error("the certificate authority's file is damaged")]
     Damaged,
-}
-
-/// Every secret of a cluster. Only the installer and the control plane hold these.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Keys {
-    pub cluster: Authority,
-    pub(crate) etcd: Authority,
-    pub(crate) front_proxy: Authority,
-    #[serde(serialize_with = "exposed")]
-    pub(crate) service_account: Secret,
-    /// The API server cannot work this out from a PKCS #8 key.
-    pub(crate) service_account_public: String,
-    /// Encrypts Secrets in etcd. Base64 of 32 bytes.
-    #[serde(serialize_with = "exposed")]
-    pub(crate) encryption: Secret,
-}
-
-impl Keys {
-    /// Times in this crate are Unix seconds.
-    pub fn generate(now: i64) -> Result<Self, PkiError> {
-        let service_account = new_key()?;
-        Ok(Self {
-            cluster: Authority::generate("kubernetes", now)?,
-            etcd: Authority::generate("etcd-ca", now)?,
-            front_proxy: Authority::generate("front-proxy-ca", now)?,
-            service_account: Secret::new(service_account.serialize_pem()),
-            service_account_public: service_account.public_key_pem(),
-            encryption: Secret::new(base64::prelude::BASE64_STANDARD.encode(random::<32>()?)),
-        })
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -94,7 +60,7 @@ pub struct CertificateRequest {
 }
 
 impl Authority {
-    fn generate(name: &str, now: i64) -> Result<Self, PkiError> {
+    pub(crate) fn generate(name: &str, now: i64) -> Result<Self, PkiError> {
         let key = new_key()?;
         let mut params = params(name, Vec::new(), now, AUTHORITY_LIFETIME.as_secs())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -103,8 +69,13 @@ impl Authority {
         Ok(Self { certificate, key: Secret::new(key.serialize_pem()) })
     }
 
-    pub fn fingerprint(&self) -> String {
-        fingerprint(self.certificate.as_bytes())
+    /// Whether the first certificate in `pem` is from this CA. Each of a cluster's CAs has its own name.
+    pub fn has_issued(&self, pem: &str) -> bool {
+        issuer_of(pem).is_some_and(|issuer| self.is_named(&issuer))
+    }
+
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        issuer_of(&self.certificate).is_some_and(|own| own == name)
     }
 
     pub(crate) fn key(&self) -> &Secret {
@@ -219,6 +190,11 @@ impl From<&X509Certificate<'_>> for Validity {
     }
 }
 
+/// The name of the CA that has issued the first certificate in some PEM text.
+pub fn issuer_of(pem: &str) -> Option<String> {
+    inspect(pem, |certificate| certificate.issuer().to_string())
+}
+
 /// A DNS name or an address as text; `None` for any other kind of name.
 pub(crate) fn name_text(name: &GeneralName<'_>) -> Option<String> {
     match name {
@@ -259,11 +235,11 @@ fn params(
     Ok(params)
 }
 
-fn new_key() -> Result<KeyPair, PkiError> {
+pub(crate) fn new_key() -> Result<KeyPair, PkiError> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
-fn random<const N: usize>() -> Result<[u8; N], PkiError> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], PkiError> {
     let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes)?;
     Ok(bytes)

@@ -81,7 +81,7 @@ calls! {
     Receive = "receive", crate::Shipment => Vec<u64>;
     /// Has systemd run the agent on a host.
     InstallNode = "enlist", crate::Part => ();
-    /// Removes the node of the cluster with this CA, and answers with the folders that it left.
+    /// Removes the node of the cluster with this id, and answers with the folders that it left.
     RemoveNode = "dismiss", String => Vec<String>;
     /// Stores a copy of the cluster directory, which the agent does not look into.
     StoreDirectory = "keep", serde_json::Value => ();
@@ -93,6 +93,19 @@ calls! {
     SwitchRelease = "switch-release", crate::SwitchRequest => ();
     /// Writes a snapshot of etcd to standard output, in place of an answer.
     Snapshot = "snapshot", () => ();
+    /// Like `snapshot`, for the one that the master took by itself at this time.
+    StoredSnapshot = "stored-snapshot", i64 => ();
+    /// Looks at or maintains this master's member of etcd.
+    MaintainEtcd = "maintain-etcd", crate::Maintenance => crate::EtcdStatus;
+    /// Stops the control plane, and moves etcd's data aside under this time. It answers with the
+    /// revision of the newest readable data that is set aside under that time.
+    SetEtcdAside = "set-etcd-aside", i64 => Option<u64>;
+    /// Stores the snapshot that is the call's whole input, for `restore-etcd`.
+    ReceiveSnapshot = "receive-snapshot", () => ();
+    /// Makes etcd's data anew. etcd starts on it with the next spec.
+    RestoreEtcd = "restore-etcd", crate::EtcdRestore => ();
+    /// Becomes etcdctl with these arguments. The request is the input's first line.
+    Etcdctl = "etcdctl", Vec<String> => ();
 }
 
 impl fmt::Display for CallName {

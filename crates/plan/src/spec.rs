@@ -34,7 +34,7 @@ pub mod gates {
 #[serde(rename_all = "camelCase")]
 pub struct NodeSpec {
     pub version: u32,
-    /// The fingerprint of the cluster's CA.
+    /// The cluster's id, which is the fingerprint of its first CA.
     pub authority: String,
     pub name: String,
     pub folders: Vec<FolderSpec>,
@@ -52,6 +52,9 @@ pub struct NodeSpec {
     /// Those that this master holds while it has the lease.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub virtual_addresses: Vec<IpAddr>,
+    /// When the cluster's last restore began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<i64>,
 }
 
 impl NodeSpec {

@@ -179,10 +179,7 @@ fn first_member<'a>(
         format!("etcd has no quorum: its data is gone from {wiped}"),
     )
     .subject(wiped)
-    .fix(format!(
-        "Restore {} there from a backup, or run `slipway destroy cluster` and start anew.",
-        paths::ETCD_DATA
-    )))
+    .fix("Run `slipway restore cluster`, which rebuilds etcd from a master that still has its data. If none has, add `--from` and a backup."))
 }
 
 fn check_machine(
@@ -198,7 +195,7 @@ fn check_machine(
             format!("the agent on {name} is newer than this slipway"),
         )
         .fix("Use the slipway that made this cluster, or a later one.")
-    } else if facts.authority.as_ref().is_some_and(|ca| *ca != keys.cluster.fingerprint()) {
+    } else if facts.authority.as_ref().is_some_and(|ca| *ca != keys.cluster_id()) {
         Finding::fail("node.leftover-state", format!("{name} holds another cluster's CA"))
             .fix("Use that cluster's directory, or destroy that cluster first.")
     } else if !cluster.architectures.contains(&facts.architecture) {
@@ -225,7 +222,8 @@ fn worker_credentials(
     /// Renewal takes a few seconds, so a certificate with less left is as good as expired.
     const MARGIN: i64 = 20;
 
-    let usable = facts.kubelet_certificates_expire.is_some_and(|expiry| expiry > now + MARGIN);
+    let usable = facts.kubelet_certificates_expire.is_some_and(|expiry| expiry > now + MARGIN)
+        && facts.kubelet_issuers.iter().all(|issuer| keys.cluster.is_named(issuer));
     if node.role == Role::Master || usable {
         return Ok(Vec::new());
     }

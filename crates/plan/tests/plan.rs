@@ -46,6 +46,7 @@ fn cluster(names: &[&str], more_config: &str) -> Cluster {
             containerd: Version::new(1, 7, 24),
         },
         stamps: BTreeMap::new(),
+        restored_at: None,
         images: Images { pause: image("pause"), probe: image("probe"), coredns: image("dns") },
     }
 }

@@ -47,6 +47,7 @@ fn spec(versions: Versions, cgroups: Cgroups) -> NodeSpec {
     let image = |name: &str| Image { reference: name.to_owned(), archive: format!("/{name}") };
     let cluster = Cluster {
         stamps: Default::default(),
+        restored_at: None,
         nodes: assign_pod_subnets(&[], &[machine], &config.networking.cluster_networks).unwrap(),
         config,
         machine_networks: vec!["192.0.2.0/24".parse().unwrap()],

@@ -141,12 +141,17 @@ pub trait Platform: Send + Sync {
         &'a self,
         machine: &'a str,
         call: CallName,
+        request: &'a [u8],
         to: std::fs::File,
         limit: Duration,
     ) -> LocalBoxFuture<'a, Result<(), CallError>> {
         Box::pin(async move {
             let mut command = self.agent(machine, call).ok_or(CallError::MachineDown)?;
-            command.stdin(Stdio::null()).stdout(to).stderr(Stdio::piped()).kill_on_drop(true);
+            // A request is a few bytes, which a pipe takes at once.
+            let (input, mut writer) = std::io::pipe()?;
+            std::io::Write::write_all(&mut writer, request)?;
+            drop(writer);
+            command.stdin(input).stdout(to).stderr(Stdio::piped()).kill_on_drop(true);
             Ok(process::finish(command.spawn()?, limit).await.map(drop)?)
         })
     }

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use slipway_install::Inquiry;
 use slipway_install::openshift::Consent;
+use slipway_install::{Inquiry, Mode};
 use slipway_registry::Location;
 use slipway_registry::oci::go_name;
 
@@ -72,7 +72,7 @@ pub(crate) struct Cli {
     /// An SSH config to use in place of your own
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) ssh_config: Option<PathBuf>,
-    /// Confirm a destructive step. A local cluster needs no confirmation
+    /// Confirm a destructive step. Destroying a local cluster needs no confirmation
     #[arg(long, global = true)]
     pub(crate) yes: bool,
     #[command(subcommand)]
@@ -107,6 +107,16 @@ pub(crate) enum Command {
     /// Undo the last upgrade of a Kubernetes cluster
     #[command(subcommand)]
     Rollback(Rollback),
+    /// Bring a Kubernetes cluster back, from a backup or from a master that still has the data
+    #[command(subcommand)]
+    Restore(Restore),
+    /// Replace credentials of a Kubernetes cluster, so that the old ones are useless
+    Rotate {
+        #[arg(value_enum, value_name = "WHAT")]
+        what: Rotation,
+        #[command(flatten)]
+        change: Change,
+    },
     /// Find every mistake in a config, and what would make its install fail
     Preflight {
         /// A config, an Ansible inventory, a pull secret, a cluster directory, or - for standard input
@@ -143,6 +153,8 @@ pub(crate) enum Command {
     },
     /// Run the release's kubectl on the cluster. It gets every later argument but --dir
     Kubectl,
+    /// Run etcdctl on a master, with the cluster's endpoints and certificates. It gets every later argument but --dir
+    Etcdctl,
     /// Rebuild a lost cluster directory from a control-plane host
     Recover {
         /// As for ssh: [USER@]HOST, or ssh://USER@HOST:PORT
@@ -180,6 +192,12 @@ pub(crate) enum Create {
         #[command(flatten)]
         wait: Wait,
     },
+    /// Write one file from which `restore cluster` brings the cluster back. It holds every secret
+    Backup {
+        /// The file, or a folder for it; by default the cluster directory
+        #[arg(long, value_name = "FILE")]
+        to: Option<PathBuf>,
+    },
     /// Write install-config.yaml. On a terminal it asks for what the options leave open
     InstallConfig(Box<ConfigOptions>),
     /// Write manifests/. What you edit or add there is applied by `create cluster`
@@ -195,23 +213,56 @@ pub(crate) enum Create {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Upgrade {
     /// Upgrade to --release, else to the config's, else to the newest patch. Run it again to resume
-    Cluster(ReleaseChange),
+    Cluster(Change),
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Rollback {
     /// Return to the release before the last upgrade, finished or not. No write is lost
-    Cluster(ReleaseChange),
+    Cluster(Change),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Restore {
+    /// Restore in place, or into an empty directory. Run it again to resume
+    Cluster {
+        /// A backup, a snapshot of etcd, or a master's own snapshot as `status` shows it. Without
+        /// this, etcd is rebuilt from the master that has the newest data
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        #[command(flatten)]
+        change: Change,
+    },
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum Rotation {
+    /// Every administrator's kubeconfig
+    Admin,
+    /// The certificate authorities, and every certificate from them
+    Ca,
+    /// The key that signs service accounts' tokens
+    ServiceAccountKey,
+    /// The key that encrypts Secrets in etcd
+    EncryptionKey,
+    /// All of these, as after a master's disk has been lost
+    All,
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct ReleaseChange {
+pub(crate) struct Change {
     /// Run the checks and print the plan, and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
     /// How long each step may take, such as one node's drain and restart
     #[arg(long, value_name = "D", value_parser = timeout, default_value = "10m")]
     pub(crate) timeout: Duration,
+}
+
+impl Change {
+    pub(crate) fn mode(&self) -> Mode {
+        if self.dry_run { Mode::DryRun } else { Mode::Apply }
+    }
 }
 
 #[derive(Debug, Subcommand)]

@@ -15,16 +15,18 @@ use slipway_install::{
 use slipway_release::{Cache, Sources, host_architecture};
 use slipway_state::ClusterDir;
 
-use crate::args::{Cli, Command, Rollback, Upgrade, WaitFor};
+use crate::args::{Cli, Command, Restore, Rollback, Upgrade, WaitFor};
 use crate::output::{Output, text};
-use crate::{create, destroy, diagnosis, image, openshift, preflight, release, upgrade};
+use crate::{
+    backup, create, destroy, diagnosis, image, openshift, preflight, release, rotate, upgrade,
+};
 
 const RELEASE_OVERRIDE: &str = "OPENSHIFT_INSTALL_RELEASE_IMAGE_OVERRIDE";
 
 /// `Some` is a failure that the printed result has already shown.
 pub(crate) async fn run(
     cli: &Cli,
-    kubectl_args: Vec<OsString>,
+    tool_args: Vec<OsString>,
     output: &Output,
 ) -> Result<Option<Stage>, Failure> {
     diagnosis::warn_of_unknown_skips(cli, output);
@@ -47,6 +49,19 @@ pub(crate) async fn run(
         }
         Command::Rollback(Rollback::Cluster(options)) => {
             upgrade::rollback(options, &context()?, output).await
+        }
+        Command::Restore(Restore::Cluster { from, change }) => {
+            backup::restore(from.as_deref(), change, (&context()?, cli.consent()), output).await
+        }
+        Command::Rotate { what, change } => {
+            rotate::run(*what, change, (&context()?, cli.consent()), output).await
+        }
+        Command::Etcdctl => {
+            let args =
+                Vec::from_iter(tool_args.iter().map(|arg| arg.to_string_lossy().into_owned()));
+            let context = context()?;
+            let code = install::with_bootstrap_machine(&context, install::etcdctl(&context, &args));
+            return Ok(Some(Stage::Etcdctl(code.await?)));
         }
         Command::WaitFor(what) => {
             let (milestone, wait, reached) = match what {
@@ -88,7 +103,7 @@ pub(crate) async fn run(
             output.result(&json!({"clusters": clusters}), &text::clusters(&clusters))
         }
         Command::Kubectl => {
-            let error = install::kubectl(&context()?, &kubectl_args).await?.exec();
+            let error = install::kubectl(&context()?, &tool_args).await?.exec();
             Err(system_failure("run kubectl", &error))
         }
         Command::Destroy(what) => destroy::run(what, &context()?, cli.consent(), output).await,

@@ -29,6 +29,9 @@ async fn create(what: &Create, naming: Naming, cli: &Cli, output: &Output) -> Re
             let path = path.display().to_string();
             return output.done(&json!({"installConfig": path}), &path);
         }
+        Create::Backup { to } => {
+            return crate::backup::create(to.as_deref(), &context(cli, output)?, output).await;
+        }
         Create::Kubeconfig => {
             let path = install::create_kubeconfig(&context(cli, output)?)?.display().to_string();
             return output.done(&json!({"kubeconfig": path}), &path);

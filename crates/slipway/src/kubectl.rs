@@ -1,4 +1,4 @@
-//! Tells kubectl's arguments from slipway's.
+//! Tells kubectl's and etcdctl's arguments from slipway's.
 
 use std::ffi::OsString;
 
@@ -6,9 +6,11 @@ use clap::CommandFactory;
 
 use crate::args::Cli;
 
-/// Takes all that follows the `kubectl` command out of `args`, but for `--dir`.
+/// Takes all that follows the `kubectl` or `etcdctl` command out of `args`, but for `--dir`.
 pub(crate) fn split_off(args: &mut Vec<OsString>) -> Vec<OsString> {
-    let Some(place) = command_place(args).filter(|place| args[*place] == "kubectl") else {
+    let Some(place) =
+        command_place(args).filter(|place| args[*place] == "kubectl" || args[*place] == "etcdctl")
+    else {
         return Vec::new();
     };
     let (mut rest, mut theirs) = (args.split_off(place + 1).into_iter(), Vec::new());

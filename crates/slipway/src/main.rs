@@ -1,6 +1,7 @@
 //! slipway's command line. This is the only crate that prints or exits.
 
 mod args;
+mod backup;
 mod commands;
 mod create;
 mod destroy;
@@ -15,6 +16,7 @@ mod overwrite;
 mod preflight;
 mod questions;
 mod release;
+mod rotate;
 mod upgrade;
 
 use std::process::ExitCode;
@@ -35,13 +37,13 @@ fn main() -> ExitCode {
     if args.first().is_some_and(|name| name == slipway_node::RUNC_WITHOUT_CGROUPS) {
         return internal::run_as_runc(&args[1..]);
     }
-    let kubectl_args = kubectl::split_off(&mut args);
+    let tool_args = kubectl::split_off(&mut args);
     let cli = match args::parse(&args) {
         Ok(cli) => cli,
         Err(code) => return code,
     };
     let output = Output::new(cli.output, cli.log_level);
-    let stage = run(&cli, kubectl_args, &output).unwrap_or_else(|failure| {
+    let stage = run(&cli, tool_args, &output).unwrap_or_else(|failure| {
         output.failure(&failure);
         Some(failure.stage)
     });
@@ -50,7 +52,7 @@ fn main() -> ExitCode {
 
 fn run(
     cli: &Cli,
-    kubectl_args: Vec<std::ffi::OsString>,
+    tool_args: Vec<std::ffi::OsString>,
     output: &Output,
 ) -> Result<Option<Stage>, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -59,7 +61,7 @@ fn run(
         tokio::select! {
             biased;
             () = stop_signal(), if cli.command.waits() => Err(commands::interrupted()),
-            outcome = commands::run(cli, kubectl_args, output) => outcome,
+            outcome = commands::run(cli, tool_args, output) => outcome,
         }
     });
     // Whatever still runs in the background leaves nothing half-written behind.
@@ -92,6 +94,6 @@ fn exit_code(stage: Stage) -> u8 {
         Stage::Incomplete => 6,
         Stage::Interrupted => 8,
         Stage::Check => 9,
-        Stage::Installer(code) => code,
+        Stage::Installer(code) | Stage::Etcdctl(code) => code,
     }
 }

@@ -40,6 +40,17 @@ pub(crate) fn confirm(consent: Consent, action: &str) -> Result<(), Failure> {
     Err(Failure::new(slipway_install::Stage::Usage, finding.fix("Pass --yes to confirm it.")))
 }
 
+/// Says what a command is about to do, also with `--yes`, and then asks.
+pub(crate) fn confirm_steps(
+    consent: Consent,
+    context: &slipway_install::Context,
+    steps: &[String],
+    action: &str,
+) -> Result<(), Failure> {
+    steps.iter().for_each(|step| context.events.info(format!("This will {step}")));
+    confirm(consent, action)
+}
+
 pub(crate) fn choice(question: &str, choices: &[&str]) -> Result<String, Failure> {
     Select::new(question, choices.to_vec()).prompt().map(str::to_owned).map_err(unanswered)
 }

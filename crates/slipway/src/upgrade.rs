@@ -1,30 +1,26 @@
 //! `upgrade cluster` and `rollback cluster`.
 
-use slipway_install::{self as install, Context, Failure, Mode, Upgraded};
+use slipway_install::{self as install, Context, Failure, Upgraded};
 
-use crate::args::ReleaseChange;
+use crate::args::Change;
 use crate::output::{Output, text};
 
 pub(crate) async fn upgrade(
-    options: &ReleaseChange,
+    options: &Change,
     context: &Context,
     output: &Output,
 ) -> Result<(), Failure> {
-    let result = install::upgrade_cluster(context, mode(options), options.timeout).await?;
+    let result = install::upgrade_cluster(context, options.mode(), options.timeout).await?;
     show(&result, "upgraded", output)
 }
 
 pub(crate) async fn rollback(
-    options: &ReleaseChange,
+    options: &Change,
     context: &Context,
     output: &Output,
 ) -> Result<(), Failure> {
-    let result = install::rollback_cluster(context, mode(options), options.timeout).await?;
+    let result = install::rollback_cluster(context, options.mode(), options.timeout).await?;
     show(&result, "rolled back", output)
-}
-
-fn mode(options: &ReleaseChange) -> Mode {
-    if options.dry_run { Mode::DryRun } else { Mode::Apply }
 }
 
 fn show(result: &Upgraded, done: &str, output: &Output) -> Result<(), Failure> {

@@ -12,7 +12,7 @@ const IGNORE_ALL: &[u8] = b"# slipway keeps a cluster's keys in this folder.\n*\
 const STATE_LIMIT: u64 = 32 << 20;
 
 /// Every name that slipway writes in the folder. A name that is missing here outlives `destroy`.
-const OWN_NAMES: [&str; 18] = [
+const OWN_NAMES: [&str; 19] = [
     "cloud.json",
     "failover-kubeconfig",
     "hosts.json",
@@ -28,6 +28,7 @@ const OWN_NAMES: [&str; 18] = [
     "proven",
     "release",
     "snapshot-before-upgrade.db",
+    "snapshot-to-restore.db",
     "ssh.json",
     "ssh_key",
     "state.json",

@@ -23,6 +23,7 @@ pub(super) fn read(at: &Cursor<'_>, report: &mut Report) -> Kubernetes {
     Kubernetes {
         kubelet: kubelet::read(&at.get("kubelet"), report),
         api_server_args: flags(&api_server.get("extraArgs"), report),
+        etcd_args: flags(&at.get("etcd").get("extraArgs"), report),
         extra_sans: sans.iter().filter_map(|at| san(at, report)).collect(),
         certificate_lifetime: lifetime(&at.get("certificateLifetime"), report)
             .unwrap_or(DEFAULT_LIFETIME),

@@ -118,6 +118,7 @@ const MIRROR: &[Field] = &[
 const KUBERNETES: &[Field] = &[
     field("kubelet", Map(&Any), "Fields to merge into the KubeletConfiguration."),
     field("apiServer", Record(API_SERVER), "Settings for the API server."),
+    field("etcd", Record(ETCD), "Settings for etcd."),
     field("certificateLifetime", Text, "How long certificates last, such as 8760h."),
 ];
 
@@ -125,6 +126,9 @@ const API_SERVER: &[Field] = &[
     field("extraArgs", Map(&Text), "Flags as `name: value`, with commas between several values."),
     field("extraSANs", List(&Text), "More names and addresses for the serving certificate."),
 ];
+
+const ETCD: &[Field] =
+    &[field("extraArgs", Map(&Text), "Flags as `name: value`, such as quota-backend-bytes.")];
 
 const PLATFORM: &[Field] = &[
     field("local", Record(LOCAL), "Nodes made of Linux namespaces on this machine."),

@@ -7,7 +7,7 @@ use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 
 use super::logins::await_logins;
-use super::recorded::recorded;
+use crate::recorded_cloud::recorded;
 use crate::{Context, Failure, Stage};
 
 const BOOT_LIMIT: Duration = Duration::from_secs(600);

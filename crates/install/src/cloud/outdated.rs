@@ -8,11 +8,11 @@ use slipway_platform::cloud::Cloud;
 use slipway_platform::hosts::Hosts;
 
 use super::logins::trusted_host_keys;
-use super::recorded::recorded;
-use super::summary::{Summary, digest_of_files, with_private_masters};
 use crate::checks::judge;
 use crate::hosts::directory_copy;
+use crate::hosts::directory_tag::{Summary, digest_of_files, with_private_masters};
 use crate::hosts::inputs::Inputs;
+use crate::recorded_cloud::recorded;
 use crate::state::State;
 use crate::{Context, Failure};
 

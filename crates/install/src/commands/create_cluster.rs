@@ -10,10 +10,11 @@ use slipway_platform::Mode;
 use crate::deploy::deploy;
 use crate::diagnosis::Attempt;
 use crate::engine::Kubernetes;
+use crate::goal::Goal;
 use crate::proof::Networking;
 use crate::provision::{self, PlannedStep, Provisioner};
 use crate::release::Resolved;
-use crate::settle::{Goal, Settled, settle};
+use crate::settle::{Settled, settle};
 use crate::wanted::wanted;
 use crate::{Context, Failure};
 

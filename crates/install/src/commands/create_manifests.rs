@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use slipway_platform::Mode;
 
 use crate::engine::Kubernetes;
-use crate::settle::{Goal, settle};
+use crate::goal::Goal;
+use crate::settle::settle;
 use crate::wanted::wanted;
 use crate::{Context, Failure, provision};
 

@@ -1,6 +1,6 @@
 //! `destroy bootstrap`: removes the machine through which a cloud's private nodes are reached.
 
-use crate::cloud::recorded;
+use crate::recorded_cloud::recorded;
 use crate::{Context, Failure};
 
 /// Returns whether there was one.

@@ -7,6 +7,7 @@ use slipway_platform::cloud::Cloud;
 use slipway_platform::local;
 use slipway_state::remove_if_present;
 
+use crate::recorded_cloud::recorded;
 use crate::request::refuse_openshift_directory;
 use crate::state::State;
 use crate::{Context, Destroyed, Failure, cloud, kubeconfig, manifests};
@@ -23,7 +24,7 @@ pub async fn destroy_cluster(context: &Context, limit: Duration) -> Result<Destr
     }
     events.phase("destroy", "Destroying the cluster");
     let mut kept_volumes = Vec::new();
-    match cloud::recorded(context).await? {
+    match recorded(context).await? {
         Some(cloud) => {
             let outcome = cloud.destroy(limit, cloud::volumes::persistent_volumes(context)).await;
             cloud.close().await;

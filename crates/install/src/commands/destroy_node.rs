@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use slipway_cluster::{Client, Drain};
 use slipway_finding::{Finding, Id, listed};
-use slipway_plan::{EtcdRequest, Node, Role, call, peer_url};
+use slipway_plan::{Node, Role, peer_url};
 use slipway_platform::Platform;
 
 use slipway_platform::hosts::Hosts;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
-use crate::agents::{Agents, each};
+use crate::agents::Agents;
 use crate::checks::judge;
-use crate::cloud::recorded;
 use crate::converge::{etcd, rollout};
 use crate::hosts::directory_copy;
-use crate::hosts::remove::left_behind;
+use crate::hosts::remove::{keys_on_lost_disk, left_behind};
 use crate::installed::connect;
+use crate::recorded_cloud::recorded;
 use crate::state::{State, read_keys};
 use crate::waiting::Stuck;
 use crate::watch::Watch;
@@ -25,8 +25,6 @@ use crate::{Context, Failure, Stage, kubeconfig};
 
 /// Kubernetes gives a node up after 50 s without a word.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
-/// etcd needs a few seconds to elect a leader, as after an earlier run has removed the last one.
-const ELECTION_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Result<(), Failure> {
     let Context { dir, events, .. } = context;
@@ -71,7 +69,7 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
             return outcome.map(drop).map_err(|error| error.finding());
         }
         let Some(finding) = down.clone() else {
-            return hosts.remove_node(name, &keys.cluster.fingerprint(), &release, events).await;
+            return hosts.remove_node(name, &keys.cluster_id(), &release, events).await;
         };
         events.finding(left_behind(finding, name));
         Ok(())
@@ -113,6 +111,9 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
         watch.over(Stage::Incomplete, removal).await?;
     } else {
         remove_machine().await.map_err(Failure::at(Stage::Infrastructure))?;
+    }
+    if node.role == Role::Master && down.is_some() && has_begun {
+        context.events.finding(keys_on_lost_disk(name));
     }
     hosts.forget(name)?;
     state.set_nodes(state.nodes.iter().filter(|it| it.name != name).cloned().collect());
@@ -173,22 +174,8 @@ async fn staying_voters(
     let name = &leaving.name;
     let others =
         state.nodes.iter().filter(|it| it.name != *name && state.etcd_members.contains(&it.name));
-    // Only a member that is part of a quorum answers this, and none does during an election.
-    let answers = each(others, async |node| {
-        let deadline = Instant::now() + ELECTION_LIMIT;
-        loop {
-            let members = agents.call::<call::Etcd>(&node.name, &EtcdRequest::List).await.ok();
-            if members.is_some() || !agents.0.is_up(&node.name) || Instant::now() > deadline {
-                return (node.name.clone(), members);
-            }
-            sleep(Duration::from_millis(500)).await;
-        }
-    })
-    .await;
-    let (staying, working): (_, Vec<_>) = (
-        answers.len(),
-        answers.into_iter().filter_map(|(name, members)| Some((name, members?))).collect(),
-    );
+    let (staying, working) =
+        (others.clone().count(), etcd::members_in_quorum(agents, others).await);
     let has_left = working.first().is_some_and(|(_, members)| {
         members.iter().all(|it| it.peer_url != peer_url(leaving) || it.learner)
     });
@@ -204,7 +191,7 @@ async fn staying_voters(
             format!(
                 "without {name}, {count} of {staying} etcd members would work, which is no majority"
             ),
-            "Bring the other masters back first, or take out one that is dead.",
+            "Bring the other masters back first, or take out one that is dead. If half or more are lost, run `slipway restore cluster`.",
         ),
     };
     Err(Finding::fail("etcd.quorum-at-risk", summary).subject(name).fix(fix))

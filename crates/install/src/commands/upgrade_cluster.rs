@@ -13,12 +13,13 @@ use crate::checks::judge;
 use crate::converge::{facts_of, rollout};
 use crate::deploy::deploy;
 use crate::diagnosis::Attempt;
+use crate::goal::Goal;
 use crate::installed::Installed;
 use crate::provision::{self, PlannedStep, Provisioner};
 use crate::recorded_release::{Direction, Upgrade};
 use crate::release::{self, Resolved};
 use crate::request::{Kind, Request};
-use crate::settle::{Goal, Settled, settle};
+use crate::settle::{Settled, settle};
 use crate::state::State;
 use crate::wanted::wanted;
 use crate::{Context, Failure, upgrade_checks};
@@ -76,6 +77,9 @@ async fn change_release(
     let goal = if direction == Direction::Forward { Goal::Upgrade } else { Goal::Rollback };
     let settled = settle(context, goal, mode).await?;
     let installed = Installed::connected(context).await?;
+    if direction == Direction::Back || installed.state.unfinished_upgrade().is_none() {
+        upgrade_checks::refuse_unfinished_work(&installed)?;
+    }
     upgrade_checks::refuse_new_nodes(&settled.config, &installed.state)?;
     let mut change =
         Change { context, settled: &settled, installed: &installed, direction, checked: None };
@@ -156,7 +160,7 @@ impl Change<'_> {
             let current = Contents::read(&state.release.tree(&context.dir))?;
             let (from, to) = (Versions::of(|name| current.version_of(name)), release.versions());
             self.check_for(to.kubernetes).await?;
-            upgrade_checks::of_release(context, from, to)?;
+            upgrade_checks::of_release(context, &settled.config, from, to)?;
             release::warn_of_old_components(context, &release.contents);
             changes_etcd_minor = from.etcd.series() != to.etcd.series();
         }

@@ -1,12 +1,13 @@
 //! What the loop needs of the Kubernetes API. Tests put a fake in place of the real client.
 
+use super::credentials::KeyWork;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use slipway_cluster::{Client, NodeStatus};
 use slipway_config::NetworkType;
 use slipway_finding::{Finding, listed};
-use slipway_plan::{Node, Version};
+use slipway_plan::{Cluster, Keys, Node, Version};
 
 use super::wanted::Wanted;
 use crate::manifests::Manifests;
@@ -39,6 +40,14 @@ pub(crate) trait KubernetesApi {
         kubelet: Version,
         network: NetworkType,
     );
+
+    /// Deletes the restored Node objects that are not those of the cluster's nodes, and undoes an upgrade's cordons.
+    async fn forget_other_nodes(&self, watch: &Watch<'_>, cluster: &Cluster);
+
+    async fn follow_keys(&self, watch: &Watch<'_>, keys: &Keys, work: &[KeyWork]);
+
+    /// The few resources that have the most objects, each with its count.
+    async fn most_numerous_resources(&self) -> Vec<String>;
 
     /// Applies the nodes' labels and the user's manifests, and proves that the cluster works.
     async fn apply_and_prove(
@@ -114,6 +123,43 @@ impl KubernetesApi for Client {
             self.uncordon_after_upgrade(name).await.map_err(unanswered)
         };
         watch.waits.until(attempt).await;
+    }
+
+    async fn forget_other_nodes(&self, watch: &Watch<'_>, cluster: &Cluster) {
+        let attempt = || async {
+            for found in self.nodes().await? {
+                // A node with another pod subnet or machine than before registers anew.
+                let is_it = |node: &Node| {
+                    let machine = cluster.host(node).and_then(|host| host.provider_id.as_deref());
+                    node.name == found.name
+                        && found.provider_id().zip(machine).is_none_or(|(old, new)| old == new)
+                        && found.pod_subnet().is_none_or(|it| it == node.pod_subnet.to_string())
+                };
+                match cluster.nodes.iter().any(is_it) {
+                    true => self.uncordon_after_upgrade(&found.name).await?,
+                    false => self.delete_node(&found.name).await?,
+                }
+            }
+            Ok(())
+        };
+        watch.waits.until(|| async { attempt().await.map_err(unanswered) }).await;
+    }
+
+    async fn follow_keys(&self, watch: &Watch<'_>, keys: &Keys, work: &[KeyWork]) {
+        for work in work {
+            watch.waits.until(|| work.attempt(self, keys)).await;
+        }
+    }
+
+    async fn most_numerous_resources(&self) -> Vec<String> {
+        let metrics = self.metrics().await.unwrap_or_default();
+        let mut counts = Vec::from_iter(metrics.lines().filter_map(|line| {
+            let (resource, count) =
+                line.strip_prefix("apiserver_storage_objects{resource=\"")?.split_once("\"} ")?;
+            Some((count.parse::<u64>().ok()?, resource))
+        }));
+        counts.sort_unstable();
+        counts.iter().rev().take(3).map(|(count, resource)| format!("{count} {resource}")).collect()
     }
 
     async fn apply_add_ons(&self, watch: &Watch<'_>, manifests: &Manifests) -> Result<(), Finding> {

@@ -1,9 +1,35 @@
 //! Growing etcd. Each step looks at the members first, so any of them can be cut short and redone.
 
-use slipway_plan::{EtcdMember, EtcdRequest, FirstStart, Joiner, Node, call, peer_url};
+use std::time::Duration;
 
+use slipway_plan::{EtcdMember, EtcdRequest, FirstStart, Joiner, Node, call, peer_url};
+use tokio::time::{Instant, sleep};
+
+use crate::agents::{Agents, each};
 use crate::waiting::Stuck;
 use crate::watch::Watch;
+
+/// etcd needs a few seconds to elect a leader, as after an earlier run has removed the last one.
+const ELECTION_LIMIT: Duration = Duration::from_secs(10);
+
+/// The masters that are part of a quorum, each with the members that it lists.
+pub(crate) async fn members_in_quorum<'a>(
+    agents: Agents<'_>,
+    masters: impl Iterator<Item = &'a Node>,
+) -> Vec<(String, Vec<EtcdMember>)> {
+    // Only a member that is part of a quorum answers this, and none does during an election.
+    let answers = each(masters, async |node| {
+        let deadline = Instant::now() + ELECTION_LIMIT;
+        loop {
+            let members = agents.call::<call::Etcd>(&node.name, &EtcdRequest::List).await.ok();
+            if members.is_some() || !agents.0.is_up(&node.name) || Instant::now() > deadline {
+                return members.map(|members| (node.name.clone(), members));
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+    });
+    answers.await.into_iter().flatten().collect()
+}
 
 /// Asks each voter in turn until one can do it.
 async fn ask(

@@ -6,18 +6,18 @@ use std::time::Duration;
 use slipway_cluster::Client;
 use slipway_config::{Document, FILE_NAME};
 use slipway_plan::{
-    Cluster, Image, Images, Keys, Machine, Role, Version, Versions, assign_pod_subnets,
+    CallName, Cluster, Image, Images, Machine, Role, Version, Versions, assign_pod_subnets,
 };
 use slipway_platform::{Platform, PlatformKind};
 use slipway_release::{Cache, Sources};
 use slipway_state::ClusterDir;
 
 use super::fake::{Fake, Mishap};
-use super::{Wanted, converge, finish_upgrade, observe_and_plan};
+use super::{Next, Wanted, advance, converge, finish_upgrade, observe_and_plan};
 use crate::agents::Agents;
 use crate::manifests::Manifests;
 use crate::recorded_release::RecordedRelease;
-use crate::state::{Identity, State, generate_keys};
+use crate::state::{Identity, State, generate_keys, read_keys, write_keys};
 use crate::watch::Watch;
 use crate::{Context, Failure, Registries};
 
@@ -28,7 +28,6 @@ pub(super) const MISHAPS: [Mishap; 3] =
 pub(super) struct Lab {
     pub(super) fake: Fake,
     pub(super) context: Context,
-    pub(super) keys: Keys,
     pub(super) masters: u32,
     pub(super) workers: u32,
     /// A setting of the API servers. Raising it restarts each of them.
@@ -66,8 +65,8 @@ impl Lab {
             events: slipway_finding::Events::discard(),
         };
         context.dir.create_private().unwrap();
-        let keys = generate_keys().unwrap();
-        Self { fake: Fake::default(), context, keys, masters, workers, setting: 1, _folder: folder }
+        write_keys(&context.dir, &generate_keys().unwrap()).unwrap();
+        Self { fake: Fake::default(), context, masters, workers, setting: 1, _folder: folder }
     }
 
     pub(super) async fn installed(masters: u32, workers: u32) -> Self {
@@ -121,19 +120,32 @@ impl Lab {
                 containerd: Version::new(1, 7, 24),
             },
             stamps: state.release.stamps.clone(),
+            restored_at: state.restore().map(|restore| restore.at),
             images: Images { pause: image("pause"), probe: image("probe"), coredns: image("dns") },
         };
-        (Wanted { cluster, keys: self.keys.clone(), manifests: Manifests::default() }, state)
+        (Wanted { cluster, keys: read_keys(dir).unwrap(), manifests: Manifests::default() }, state)
+    }
+
+    pub(super) fn change_state(&self, change: impl FnOnce(&mut State)) {
+        let (_, mut state) = self.prepare();
+        change(&mut state);
+        state.write(&self.context.dir).unwrap();
     }
 
     pub(super) async fn run(&self, mishap: Option<(usize, Mishap)>) -> Outcome {
-        let (wanted, mut state) = self.prepare();
-        self.fake.world().calls = 0;
+        let (mut wanted, mut state) = self.prepare();
+        self.fake.world().calls.clear();
         self.fake.world().mishap = mishap;
         let limit = Duration::from_secs(120);
-        let watch = Watch::new(Agents(&self.fake), &wanted.cluster.nodes, &self.context, limit);
+        let nodes = wanted.cluster.nodes.clone();
         let run = async {
-            converge(&watch, &self.fake, &wanted, &mut state).await?;
+            loop {
+                let watch = Watch::new(Agents(&self.fake), &nodes, &self.context, limit);
+                converge(&watch, &self.fake, &wanted, &mut state).await?;
+                if advance(&watch, &mut wanted.keys, &mut state).await? == Next::Done {
+                    break;
+                }
+            }
             finish_upgrade(&self.context, &self.fake, &mut state).await
         };
         let outcome = tokio::select! {
@@ -158,7 +170,8 @@ impl Lab {
         let (world, masters) = (self.fake.world(), self.masters as usize);
         assert_eq!((world.members.len(), world.running_voters()), (masters, masters));
         assert_eq!((state.etcd_members.len(), world.times_founded), (masters, 1));
-        assert!(state.unfinished_upgrade().is_none());
+        assert!(state.unfinished_upgrade().is_none() && state.unfinished_restore().is_none());
+        assert!(wanted.keys.rotation_stage().is_none() && !wanted.keys.reads_earlier_secrets());
         let release = state.release.tree(&self.context.dir);
         for (name, node) in &world.nodes {
             assert!(node.release == release && !node.is_cordoned, "{name}");
@@ -175,17 +188,34 @@ impl Lab {
 
 /// Has each call of a run go wrong in each of these ways, every time in a new cluster that `set_up` makes.
 pub(super) fn survives(mishaps: &[Mishap], set_up: impl AsyncFn() -> Lab) {
+    survives_and(mishaps, set_up, |_| {});
+}
+
+/// `check` looks at each cluster after the run that finishes the work.
+pub(super) fn survives_and(
+    mishaps: &[Mishap],
+    set_up: impl AsyncFn() -> Lab,
+    check: impl Fn(&Lab),
+) {
     on_a_paused_clock(async {
         let undisturbed = set_up().await;
         assert!(matches!(undisturbed.run(None).await, Outcome::Done));
-        let (calls, mut kills) = (undisturbed.fake.world().calls, 0);
+        let calls = undisturbed.fake.world().calls.clone();
         for (call, mishap) in
-            (1..=calls).flat_map(|call| mishaps.iter().map(move |mishap| (call, *mishap)))
+            (1..=calls.len()).flat_map(|call| mishaps.iter().map(move |it| (call, *it)))
         {
+            // A kill between two calls that only look leaves the same as one before both.
+            let only_looks = |it: &CallName| [CallName::Facts, CallName::State].contains(it);
+            if mishap != Mishap::AnswerLost
+                && calls[call.saturating_sub(2)..call].iter().all(only_looks)
+            {
+                continue;
+            }
             let lab = set_up().await;
-            kills += usize::from(matches!(lab.run(Some((call, mishap))).await, Outcome::Killed));
+            let is_killed = matches!(lab.run(Some((call, mishap))).await, Outcome::Killed);
+            assert_eq!(is_killed, mishap != Mishap::AnswerLost);
             lab.finish().await;
+            check(&lab);
         }
-        assert_eq!(kills, calls * mishaps.iter().filter(|it| **it != Mishap::AnswerLost).count());
     });
 }

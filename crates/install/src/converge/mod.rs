@@ -5,14 +5,18 @@
 
 mod api;
 mod apply;
+mod credentials;
+#[cfg(test)]
+mod disaster_tests;
 pub(crate) mod etcd;
 #[cfg(test)]
 mod fake;
 #[cfg(test)]
 mod lab;
+mod maintenance;
 mod observe;
+mod restore;
 pub(crate) mod rollout;
-mod snapshot;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
@@ -20,15 +24,20 @@ mod upgrade_tests;
 mod wanted;
 
 use crate::agents::Agents;
-use slipway_plan::{Node, Role};
+use slipway_finding::Finding;
+use slipway_plan::{Keys, Node, Role};
 use slipway_platform::Platform;
 
 pub(crate) use self::api::KubernetesApi;
+use self::credentials::KeyWork;
+pub(crate) use self::maintenance::{alarm_finding, statuses};
 pub(crate) use self::observe::{facts_of, observe_and_plan};
+pub(crate) use self::restore::no_data;
 pub(crate) use self::wanted::{Wanted, present_nodes};
 use crate::hosts::directory_copy;
 use crate::proof::Networking;
-use crate::state::State;
+use crate::recorded_restore::RestoreStage;
+use crate::state::{State, write_keys};
 use crate::watch::{Watch, down};
 use crate::{Context, Failure, Stage, kubeconfig};
 
@@ -45,25 +54,93 @@ pub(crate) async fn converge(
         // Other copies of the directory are outdated from the first change on, even if this run fails.
         directory_copy::share(context, watch.agents, state).await?;
     }
-    rollout::roll_out(watch, api, wanted, state).await?;
+    let was_installed = !state.etcd_members.is_empty();
+    if state.unfinished_restore().is_some() {
+        restore::restore_etcd(watch, api, wanted, state).await?;
+    } else if was_installed {
+        maintenance::before_changes(watch, api, wanted, state).await?;
+        rollout::roll_out(watch, api, wanted, state).await?;
+    }
     let plan = observe_and_plan(context, platform, Some(api), wanted, state).await?;
-    kubeconfig::refresh(context, state, &wanted.keys, platform)?;
+    let is_restore = state.unfinished_restore().is_some();
+    match is_restore {
+        // The file's first server may be a master that the restore has taken out.
+        true => kubeconfig::write(context, state, &wanted.keys, platform)?,
+        false => kubeconfig::refresh(context, state, &wanted.keys, platform)?,
+    }
 
-    if state.unfinished_upgrade().is_none() {
+    if let Some(stage) = wanted.keys.rotation_stage() {
+        context.events.phase("rotate", credentials::describe(stage));
+    } else if state.unfinished_upgrade().is_none() && !is_restore {
         context.events.phase("bootstrap", "Starting the control plane");
     }
     let bootstrap = async {
-        tokio::try_join!(
-            apply::apply(watch, &plan, state),
-            api.apply_add_ons(watch, &wanted.manifests)
-        )?;
+        let nodes = async {
+            apply::apply(watch, &plan, state).await?;
+            if was_installed {
+                maintenance::require_room(watch, api).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(nodes, api.apply_add_ons(watch, &wanted.manifests))?;
         api.until_ready(watch).await
     };
     watch.over(Stage::Bootstrap, bootstrap).await?;
     directory_copy::share(context, watch.agents, state).await?;
 
     context.events.phase("verify", "Waiting for nodes, DNS and the pod network");
-    watch.over(Stage::Incomplete, api.apply_and_prove(watch, wanted)).await
+    let proof = async {
+        api.follow_keys(watch, &wanted.keys, &KeyWork::due(&wanted.keys, is_restore)).await;
+        api.apply_and_prove(watch, wanted).await
+    };
+    watch.over(Stage::Incomplete, proof).await
+}
+
+/// Whether the loop has to run again.
+#[derive(PartialEq)]
+pub(crate) enum Next {
+    Again,
+    Done,
+}
+
+/// Takes a restore or a rotation to its next stage, once the loop has proven the cluster at this one.
+pub(crate) async fn advance(
+    watch: &Watch<'_>,
+    keys: &mut Keys,
+    state: &mut State,
+) -> Result<Next, Failure> {
+    let next = if keys.reads_earlier_secrets() {
+        keys.stop_reading_earlier_secrets();
+        save_keys(watch.context, keys, state)?;
+        Next::Again
+    } else if state.unfinished_restore().is_some() {
+        state.advance_restore(RestoreStage::Finished);
+        if keys.rotation_stage().is_some() { Next::Again } else { Next::Done }
+    } else if keys.rotation_stage().is_some() {
+        keys.advance_rotation();
+        save_keys(watch.context, keys, state)?;
+        if keys.rotation_stage().is_some() { Next::Again } else { Next::Done }
+    } else {
+        return Ok(Next::Done);
+    };
+    record(watch, state).await.map_err(Failure::at(Stage::Other))?;
+    Ok(next)
+}
+
+/// The keys come first, so that after a kill the directory is never behind its own change.
+pub(crate) fn save_keys(context: &Context, keys: &Keys, state: &mut State) -> Result<(), Failure> {
+    write_keys(&context.dir, keys)?;
+    state.note_new_keys();
+    state.write(&context.dir)
+}
+
+/// The masters are told too, since a copy of the directory that lacks the change must be refused.
+async fn record(watch: &Watch<'_>, state: &State) -> Result<(), Finding> {
+    let recorded = async {
+        state.write(&watch.context.dir)?;
+        directory_copy::share(watch.context, watch.agents, state).await
+    };
+    recorded.await.map_err(|failure| *failure.finding)
 }
 
 /// Call this last, once every node has had its turn: a run that is killed before it is made again.

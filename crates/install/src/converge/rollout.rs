@@ -11,11 +11,11 @@ use slipway_plan::{
 use slipway_platform::Platform;
 
 use super::api::KubernetesApi;
+use super::apply;
 use super::observe::{observe, plan_from};
 use super::wanted::Wanted;
-use super::{apply, snapshot};
 use crate::agents::each;
-use crate::hosts::directory_copy;
+use crate::backup::snapshot;
 use crate::recorded_release::{Direction, Upgrade};
 use crate::state::State;
 use crate::waiting::Stuck;
@@ -281,14 +281,7 @@ impl<Api: KubernetesApi> Turn<'_, Api> {
             held_on(&self.observed, node).iter().any(|name| name == first)
         };
         changes.switched.extend(done.into_iter().filter(is_untouched).cloned());
-        let switch = match self.upgrade.direction {
-            Direction::Forward => {
-                let mut stamps = state.release.stamps.clone();
-                stamps.retain(|name, stamp| self.upgrade.from.stamps.get(name) != Some(stamp));
-                Switch::Upgrade { stamps }
-            }
-            Direction::Back => Switch::Rollback,
-        };
+        let switch = self.upgrade.switch_to(&state.release);
         let outcomes = each(due.iter().copied(), |node| {
             platform.switch(&node.name, &from, &to, switch.clone())
         })
@@ -314,7 +307,12 @@ impl<Api: KubernetesApi> Turn<'_, Api> {
         else {
             return Ok(());
         };
-        snapshot::take(watch, &master.name).await?;
+        watch.events.info(format!("Taking a snapshot of etcd on {}", master.name));
+        let path = Upgrade::snapshot(&watch.context.dir);
+        let take = async |file: &std::fs::File| {
+            snapshot::append(watch.agents.0, &master.name, (file, &path)).await.map(drop)
+        };
+        snapshot::replace_with(&path, take).await?;
         record(watch, state, |upgrade| upgrade.has_snapshot = true).await
     }
 
@@ -383,7 +381,7 @@ async fn deliver_all(watch: &Watch<'_>, deliveries: &[(Node, Delivery)]) -> Resu
     futures_util::future::join_all(all).await.into_iter().collect()
 }
 
-async fn until_agent_answers(watch: &Watch<'_>, name: &str) {
+pub(super) async fn until_agent_answers(watch: &Watch<'_>, name: &str) {
     let attempt = || async {
         let state = watch.agents.call::<call::State>(name, &()).await;
         state
@@ -393,15 +391,11 @@ async fn until_agent_answers(watch: &Watch<'_>, name: &str) {
     watch.waits.until(attempt).await;
 }
 
-/// The masters are told too, since a copy of the directory that lacks the change must be refused.
 async fn record(
     watch: &Watch<'_>,
     state: &mut State,
     change: impl FnOnce(&mut Upgrade),
 ) -> Result<(), Finding> {
     state.change_upgrade(change);
-    state.write(&watch.context.dir).map_err(|failure| *failure.finding)?;
-    directory_copy::share(watch.context, watch.agents, state)
-        .await
-        .map_err(|failure| *failure.finding)
+    super::record(watch, state).await
 }

@@ -28,6 +28,32 @@ fn a_wiped_member_rejoins_during_a_change_of_settings_after_a_kill_at_any_call()
 }
 
 #[test]
+fn a_bad_setting_stops_at_the_first_of_three_masters_however_often_it_is_tried() {
+    on_a_paused_clock(async {
+        let mut lab = Lab::installed(3, 1).await;
+        let starts = |lab: &Lab| {
+            let world = lab.fake.world();
+            let others =
+                ["m1", "m2", "w0"].iter().flat_map(|it| world.nodes[*it].components.values());
+            Vec::from_iter(others.map(|process| process.ready_at))
+        };
+        let before = starts(&lab);
+        lab.fake.world().fatal_argument = Some("--audit-log-maxage=2".to_owned());
+        lab.fake.world().stalling_argument = Some("--audit-log-maxage=3".to_owned());
+        for setting in [2, 2, 3, 3] {
+            lab.setting = setting;
+            let Outcome::Failed(failure) = lab.run(None).await else {
+                panic!("{setting} went ahead")
+            };
+            assert_eq!(failure.finding.subject.as_deref(), Some("m0"));
+        }
+        lab.setting = 1;
+        lab.finish().await;
+        assert_eq!(starts(&lab), before);
+    });
+}
+
+#[test]
 fn a_dead_master_keeps_its_place_and_a_lost_quorum_is_never_founded_anew() {
     on_a_paused_clock(async {
         let lab = Lab::installed(3, 1).await;

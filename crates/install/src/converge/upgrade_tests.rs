@@ -8,18 +8,11 @@ use super::lab::{Lab, Outcome, on_a_paused_clock, survives};
 use super::rollout::holds_etcd_back;
 use crate::hosts::directory_copy;
 use crate::recorded_release::{Direction, RecordedRelease, Upgrade};
-use crate::state::State;
 
 const PATCH: &str = "1.34.4";
 const MINOR: &str = "1.35.0";
 
 impl Lab {
-    fn change_state(&self, change: impl FnOnce(&mut State)) {
-        let (_, mut state) = self.prepare();
-        change(&mut state);
-        state.write(&self.context.dir).unwrap();
-    }
-
     /// Records an upgrade that replaces the programs of these components, or of all if none is named.
     fn begin_upgrade(&self, version: &str, replaced: &[&str]) -> PathBuf {
         let mut names =

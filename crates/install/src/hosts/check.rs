@@ -42,7 +42,7 @@ pub(crate) fn of_logins(hosts: &Hosts, config: &InstallConfig) -> Vec<Finding> {
                 _ if !finding.is(Id::SshUnreachable) => finding,
                 Role::Worker => Finding { status: Status::Warn, ..finding },
                 Role::Master if is_node => finding.fix(format!(
-                    "Bring it back, or take it out with `slipway destroy node {name}`."
+                    "Bring it back, or take it out with `slipway destroy node {name}`. If half the masters or more are lost, run `slipway restore cluster`."
                 )),
                 Role::Master => finding,
             });
@@ -62,6 +62,14 @@ pub(crate) fn of_logins(hosts: &Hosts, config: &InstallConfig) -> Vec<Finding> {
     hosts.parts().filter_map(judge).collect()
 }
 
+/// The masters that do not answer at all, provided that another one does.
+pub(crate) fn lost_masters(hosts: &Hosts) -> Vec<String> {
+    let masters = hosts.parts().filter(|(_, part)| part.role == Role::Master).map(|it| it.0);
+    let (up, down): (Vec<_>, Vec<_>) = masters.partition(|name| hosts.is_up(name));
+    let is_lost = |name: &&str| hosts.why_down(name).is_some_and(|why| why.is(Id::SshUnreachable));
+    down.into_iter().filter(|name| !up.is_empty() && is_lost(name)).map(str::to_owned).collect()
+}
+
 /// Checks the hosts with the release's agent, and fails if an install on them cannot work.
 pub(crate) async fn for_install(
     context: &Context,
@@ -71,14 +79,14 @@ pub(crate) async fn for_install(
     release: &Resolved,
     keys: &Keys,
 ) -> Result<(), Failure> {
-    let (trees, authority) = (release.trees(context).await?, keys.cluster.fingerprint());
+    let (trees, authority) = (release.trees(context).await?, keys.cluster_id());
     context.events.phase("hosts", "Checking the hosts, and the ways between them");
     let Examined { findings, strangers } =
         examine(hosts, config, listed, Some(&authority), |it| trees.get(it).cloned()).await;
     report(context, Stage::Check, [strangers, skip(&context.skipped_checks, findings)].concat())
 }
 
-/// Also chooses each host's addresses. `authority` is the fingerprint of this cluster's CA, if it has one.
+/// Also chooses each host's addresses. `authority` is this cluster's id, if it has one.
 pub(crate) async fn examine(
     hosts: &mut Hosts,
     config: &InstallConfig,

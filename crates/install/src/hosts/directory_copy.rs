@@ -75,7 +75,7 @@ async fn read_copies<'a>(
             Ok(MastersCopy { master: &node.name, state, inputs: stored.inputs()? })
         });
         match read {
-            Ok(copy) => (copy.state.identity == own.identity).then_some(Ok(copy)),
+            Ok(copy) => copy.state.identity.is_same_cluster(&own.identity).then_some(Ok(copy)),
             Err(error) => matches!(error, Error::Newer { .. }).then_some(Err(error)),
         }
     });
@@ -102,7 +102,7 @@ pub(crate) async fn share(
     let inputs = before.next(before.now(dir)?, newest_inputs(&copies));
     // This comes first, so that after a kill the directory is never behind its own change.
     inputs.write(dir)?;
-    crate::cloud::summary::publish_summary(context, state, &inputs).await;
+    super::directory_tag::publish_summary(context, state, &inputs).await;
 
     let too_large = |summary: String| {
         let fix = "Keep a copy of your own, since `recover` cannot bring that back.";
@@ -151,10 +151,7 @@ pub(crate) fn outdated(why: &str) -> Finding {
 fn missed_nodes(own: &State, copies: &[MastersCopy<'_>]) -> Option<Finding> {
     copies.iter().find_map(|MastersCopy { master, state, .. }| {
         let why = if own.is_behind(state) && own.nodes == state.nodes {
-            format!(
-                "by {master}'s copy, another directory has changed the release to Kubernetes {}",
-                state.release.version
-            )
+            format!("by {master}'s copy, another directory has upgraded or restored the cluster, or rotated its keys")
         } else if own.is_behind(state) {
             let nodes = listed(state.nodes.iter().map(|it| &it.name));
             format!("by {master}'s copy, the nodes are {nodes}")
@@ -173,6 +170,10 @@ pub(crate) async fn missed_changes(
     platform: &dyn Platform,
     state: &State,
 ) -> Result<Vec<Finding>, Failure> {
+    // A directory that was made from a backup replaces whatever the masters have.
+    if state.begun_restore().is_some() && state.etcd_members.is_empty() {
+        return Ok(Vec::new());
+    }
     let copies = read_copies(platform, state).await?;
     let own = Inputs::read(dir)?;
     let files = match newest_inputs(&copies) {

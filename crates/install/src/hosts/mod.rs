@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 pub(crate) mod directory_copy;
+pub(crate) mod directory_tag;
 pub(crate) mod first_boot;
 pub(crate) mod inputs;
 pub(crate) mod remove;

@@ -22,7 +22,7 @@ pub(crate) async fn remove_all(context: &Context) -> Result<(), Failure> {
     if names.is_empty() {
         return Ok(());
     }
-    let authority = read_keys(&context.dir)?.cluster.fingerprint();
+    let authority = read_keys(&context.dir)?.cluster_id();
     hosts.connect().await;
     let mut release = context.dir.release();
     if let Ok(Some(state)) = State::read(&context.dir) {
@@ -57,4 +57,11 @@ pub(crate) fn left_behind(finding: Finding, name: &str) -> Finding {
     Finding { status: Status::Warn, ..finding }.fix(format!(
         "{name} still has the cluster's files and keys. Wipe it before it is used again."
     ))
+}
+
+pub(crate) fn keys_on_lost_disk(master: &str) -> Finding {
+    let summary = format!("the disk of {master} still holds all of the cluster's keys");
+    Finding::warn("pki.keys-exposed", summary)
+        .subject(master)
+        .fix("Unless you know that the disk is wiped or destroyed, run `slipway rotate all`.")
 }

@@ -93,14 +93,14 @@ fn shown(name: &Path) -> String {
 }
 
 /// Whether [`list`] could have given this name, so that it stays below `manifests/`.
-fn is_safe(name: &str) -> bool {
+pub(crate) fn is_safe(name: &str) -> bool {
     name.split('/').count() <= DEPTH_LIMIT
         && name.split('/').all(|it| !it.is_empty() && !it.starts_with('.') && !it.contains('\0'))
 }
 
 /// Each file's path below `manifests/`, and its size. As in `create cluster`, links are followed and
 /// hidden files are passed over.
-fn list(dir: &ClusterDir) -> Result<Vec<(PathBuf, u64)>, Error> {
+pub(crate) fn list(dir: &ClusterDir) -> Result<Vec<(PathBuf, u64)>, Error> {
     let mut files = Vec::new();
     let mut folders = Vec::from_iter(dir.manifests().is_dir().then(PathBuf::new));
     while let Some(below) = folders.pop() {

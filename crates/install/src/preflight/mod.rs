@@ -260,7 +260,7 @@ impl Config {
             .as_ref()
             .map(|_| crate::state::read_keys(&dir))
             .transpose()?
-            .map(|it| it.cluster.fingerprint());
+            .map(|it| it.cluster_id());
         let own = |it: &str| {
             (it == host_architecture() && cfg!(target_feature = "crt-static"))
                 .then(|| context.agent.clone())

@@ -32,6 +32,8 @@ struct InCloud<'a> {
     cloud: Cloud,
     /// The machines that the directory knows. Provisioning adds the new ones.
     hosts: Hosts,
+    /// The masters whose machines are gone, and which a restore creates anew.
+    lost_masters: Vec<String>,
     /// The architecture and boot images of the control plane, and those of the workers.
     architectures: [(String, BootImages); 2],
 }
@@ -49,7 +51,17 @@ pub(super) async fn open<'a>(
     let architectures = architectures.map(|it| (it.clone(), release.boot_images(&it)));
     let hosts = Hosts::configured(dir, ssh, config, &[])?;
     let cloud = Cloud::configured(dir, &identity.infra_id, &default, intent, events).await?;
-    Ok((Box::new(InCloud { context, settled, cloud, hosts, architectures }), release))
+    Ok((
+        Box::new(InCloud {
+            context,
+            settled,
+            cloud,
+            hosts,
+            lost_masters: Vec::new(),
+            architectures,
+        }),
+        release,
+    ))
 }
 
 /// The architectures of the control plane and of the workers. A pool with no machines asks for no release of its own.
@@ -136,6 +148,13 @@ impl Provisioner for InCloud<'_> {
         Ok(new.chain(known).collect())
     }
 
+    async fn leave_out_lost_masters(&mut self, cluster: &Cluster) -> Result<Vec<String>, Failure> {
+        let gone = self.order(cluster, Mode::DryRun).await?.gone;
+        let masters = cluster.masters().map(|master| master.name.clone());
+        self.lost_masters = masters.filter(|name| gone.contains(name)).collect();
+        Ok(self.lost_masters.clone())
+    }
+
     async fn refuse_outdated(&self, limit: Duration) -> Result<(), Failure> {
         let Some(earlier) = &self.settled.earlier else { return Ok(()) };
         refuse_outdated(self.context, &self.cloud, earlier, Gateway::Allowed(limit)).await
@@ -148,6 +167,9 @@ impl Provisioner for InCloud<'_> {
         state: &mut State,
         limit: Duration,
     ) -> Result<(), Failure> {
+        for name in &self.lost_masters {
+            self.hosts.forget(name)?;
+        }
         let listed = self.boot(cluster, limit).await?;
         let (context, hosts, config) = (self.context, &mut self.hosts, &cluster.config);
         hosts.connect().await;
@@ -229,7 +251,7 @@ fn gone(name: &str) -> Finding {
     Finding::fail("cloud.resource-missing", format!("{name}: its machine no longer exists"))
         .subject(name)
         .fix(format!(
-            "Run `slipway destroy node {name}`, and then `slipway create cluster` for a new one."
+            "Run `slipway destroy node {name}`, and then `slipway create cluster` for a new one. If half the masters or more are lost, run `slipway restore cluster`."
         ))
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use slipway_finding::listed;
-use slipway_plan::Node;
+use slipway_plan::{Cluster, Node};
 use slipway_platform::Platform;
 
 use super::provisioner::{PlannedStep, Provisioner};
@@ -20,6 +20,8 @@ pub(super) struct Direct<'a> {
     pub(super) context: &'a Context,
     pub(super) settled: &'a Settled,
     pub(super) platform: Box<dyn Platform>,
+    /// The masters that a restore has left out, since they do not answer.
+    pub(super) lost_masters: Vec<String>,
 }
 
 #[async_trait(?Send)]
@@ -30,6 +32,10 @@ impl Provisioner for Direct<'_> {
 
     fn platform_mut(&mut self) -> &mut dyn Platform {
         self.platform.as_mut()
+    }
+
+    async fn leave_out_lost_masters(&mut self, _: &Cluster) -> Result<Vec<String>, Failure> {
+        Ok(self.lost_masters.clone())
     }
 
     async fn dry_run(&self, wanted: &Wanted, state: &State) -> Result<Vec<PlannedStep>, Failure> {

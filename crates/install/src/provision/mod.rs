@@ -26,6 +26,7 @@ pub(crate) async fn open<'a>(
 ) -> Result<(Box<dyn Provisioner + 'a>, Resolved), Failure> {
     let (Context { dir, cache, ssh, .. }, Settled { config, identity, keys, .. }) =
         (context, settled);
+    let mut lost_masters = Vec::new();
     let (platform, release): (Box<dyn Platform>, _) = match &config.platform {
         Settings::Local(settings) => {
             let local = Local::configured(dir, cache, &identity.infra_id, config, settings)?;
@@ -37,6 +38,10 @@ pub(crate) async fn open<'a>(
             hosts.connect().await;
             if let Some(earlier) = &settled.earlier {
                 directory_copy::refuse_outdated(context, &hosts, earlier).await?;
+                if settled.is_restore {
+                    lost_masters = check::lost_masters(&hosts);
+                    lost_masters.iter().for_each(|name| hosts.leave_out(name));
+                }
             }
             judge(context, check::of_logins(&hosts, config))?;
             let release = settled.release(context, &check::architectures(&hosts)).await?;
@@ -46,5 +51,5 @@ pub(crate) async fn open<'a>(
         }
         Settings::Other(_) => return cloud::open(context, settled).await,
     };
-    Ok((Box::new(Direct { context, settled, platform }), release))
+    Ok((Box::new(Direct { context, settled, platform, lost_masters }), release))
 }

@@ -32,6 +32,9 @@ pub(crate) trait Provisioner {
     /// What an install would do. It changes nothing.
     async fn dry_run(&self, wanted: &Wanted, state: &State) -> Result<Vec<PlannedStep>, Failure>;
 
+    /// Has the run go on without the masters that are lost, and returns their names. Only a restore can.
+    async fn leave_out_lost_masters(&mut self, cluster: &Cluster) -> Result<Vec<String>, Failure>;
+
     /// The last check before anything is recorded. It may take `limit` to reach the masters.
     async fn refuse_outdated(&self, _limit: Duration) -> Result<(), Failure> {
         Ok(())

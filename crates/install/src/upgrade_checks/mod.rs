@@ -15,7 +15,7 @@ use slipway_platform::Platform;
 
 use crate::agents::{Agents, each};
 use crate::checks::{judge, report};
-use crate::installed::{client_at, connect};
+use crate::installed::{Installed, client_at, connect};
 use crate::manifests::Manifests;
 use crate::settle::Settled;
 use crate::state::State;
@@ -61,9 +61,29 @@ pub(crate) async fn of_minor(
 }
 
 /// The checks that need the release itself.
-pub(crate) fn of_release(context: &Context, from: Versions, to: Versions) -> Result<(), Failure> {
+pub(crate) fn of_release(
+    context: &Context,
+    config: &InstallConfig,
+    from: Versions,
+    to: Versions,
+) -> Result<(), Failure> {
     report(context, Stage::Check, Vec::from_iter(versions::etcd_step(from.etcd, to.etcd)))?;
-    judge(context, Vec::from_iter(versions::older_patch(from.kubernetes, to.kubernetes)))
+    let older = versions::older_patch(from.kubernetes, to.kubernetes);
+    judge(context, older.into_iter().chain(versions::etcd_flags(config, to)).collect())
+}
+
+/// A held component would keep its earlier keys, or its cache from before the restore.
+pub(crate) fn refuse_unfinished_work(
+    Installed { state, keys, .. }: &Installed,
+) -> Result<(), Failure> {
+    let (what, command) = match (state.unfinished_restore(), keys.rotation_stage()) {
+        (Some(_), _) => ("restore", "restore"),
+        (_, Some(_)) => ("rotation", "create"),
+        (None, None) => return Ok(()),
+    };
+    let finding = Finding::fail("upgrade.cluster-unwell", format!("a {what} is not finished"))
+        .fix(format!("Finish it with `slipway {command} cluster`."));
+    Err(Failure::new(Stage::Check, finding))
 }
 
 /// New nodes would need one release while the control plane still has the other.

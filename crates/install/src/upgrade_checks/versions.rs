@@ -53,14 +53,26 @@ pub(super) fn etcd_step(from: Version, to: Version) -> Option<Finding> {
     Some(Finding::fail("upgrade.etcd-step", format!("etcd cannot go from {from} to {to}")).fix(fix))
 }
 
+fn dropped(field: String, why: String) -> Finding {
+    let fix =
+        "Take it out of the config, or put its successor there. The upgrade applies the change.";
+    Finding::fail("upgrade.setting-dropped", why).field(field).fix(fix)
+}
+
+/// The user's flags with which that etcd would not start.
+pub(super) fn etcd_flags(config: &InstallConfig, to: Versions) -> Vec<Finding> {
+    let judge = |name: &String| {
+        let Flag::Removed { since } = flag("etcd", to, name) else { return None };
+        let why = format!("etcd has no --{name} since {}.{}", since.major, since.minor);
+        Some(dropped(format!("kubernetes.etcd.extraArgs.{name}"), why))
+    };
+    config.kubernetes.etcd_args.keys().filter_map(judge).collect()
+}
+
 /// The user's flags and feature gates with which a component of that version would not start.
 pub(super) fn settings(config: &InstallConfig, to: Versions) -> Vec<Finding> {
     const ARGS: &str = "kubernetes.apiServer.extraArgs";
 
-    let dropped = |field: String, why: String| {
-        let fix = "Take it out of the config, or put its successor there. The upgrade applies the change.";
-        Finding::fail("upgrade.setting-dropped", why).field(field).fix(fix)
-    };
     let (own, mut findings) = (&config.kubernetes, Vec::new());
     for name in own.api_server_args.keys() {
         if let Flag::Removed { since } = flag("kube-apiserver", to, name) {

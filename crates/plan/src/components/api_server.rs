@@ -1,5 +1,6 @@
 //! kube-apiserver, with the CIS benchmark's settings.
 
+use crate::keys::Ca;
 use serde_json::{Value, json};
 
 use super::{CIPHER_SUITES, etcd, https_probe, outbound};
@@ -39,7 +40,7 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
         "kind": "EncryptionConfiguration",
         "resources": [{
             "resources": ["secrets"],
-            "providers": [{"secretbox": {"keys": [{"name": "1", "secret": keys.encryption.expose()}]}}],
+            "providers": [{"secretbox": {"keys": keys.encryption_keys()}}],
         }],
     });
     let mut flags = flags! {
@@ -66,10 +67,10 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
         "kubelet-client-key" => to_kubelet,
         "kubelet-preferred-address-types" => "InternalIP",
         "service-account-issuer" => "https://kubernetes.default.svc.cluster.local",
-        "service-account-key-file" => draft.file(&paths::pki("service-account.pub"), &keys.service_account_public),
+        "service-account-key-file" => draft.file(&paths::pki("service-account.pub"), &keys.trusted_token_keys()),
         "service-account-signing-key-file" => signing_key,
         "service-account-extend-token-expiration" => false,
-        "requestheader-client-ca-file" => draft.file(&front_proxy_ca(), &keys.front_proxy.certificate),
+        "requestheader-client-ca-file" => draft.file(&front_proxy_ca(), &keys.trusted(Ca::FrontProxy)),
         "requestheader-allowed-names" => FRONT_PROXY_USER,
         "requestheader-username-headers" => "X-Remote-User",
         "requestheader-group-headers" => "X-Remote-Group",

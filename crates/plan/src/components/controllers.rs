@@ -11,13 +11,18 @@ pub const LEADER_PATIENCE_SECONDS: u64 = 15;
 pub(crate) fn add(draft: &mut Draft<'_>) {
     let cluster = draft.cluster;
     let lifetime = cluster.config.kubernetes.certificate_lifetime.as_secs();
+    // The signer takes one certificate, and during a rotation the trusted file has two.
+    let signer = match draft.keys.has_later_ca() {
+        true => draft.file(&paths::pki("ca-signing.crt"), &draft.keys.cluster.certificate),
+        false => paths::CA.to_owned(),
+    };
     let manager = flags! {
         "cluster-name" => cluster.config.name,
         "service-cluster-ip-range" => comma_separated(cluster.service_networks()),
         // Pod subnets come from the plan. This flag is for CNIs that read it.
         "cluster-cidr" => comma_separated(&cluster.pod_networks()),
         "root-ca-file" => paths::CA,
-        "cluster-signing-cert-file" => paths::CA,
+        "cluster-signing-cert-file" => signer,
         "cluster-signing-key-file" => draft.file(&paths::pki("ca.key"), draft.keys.cluster.key().expose()),
         "cluster-signing-duration" => format!("{lifetime}s"),
         "service-account-private-key-file" => api_server::service_account_key(),

@@ -1,13 +1,14 @@
 //! etcd: mutual TLS under its own CA, as a user of its own.
 
+use crate::keys::Ca;
 use std::net::SocketAddr;
 
 use super::{CIPHER_SUITES, http_probe};
 use crate::node_spec::{Draft, flags};
-use crate::{ComponentSpec, Usage, paths, peer_url, ports};
+use crate::{CallName, ComponentSpec, Usage, paths, peer_url, ports};
 
 /// Needs no account: the id only has to differ from those of the host's own services.
-const USER: u32 = 232;
+pub const ETCD_USER: u32 = 232;
 
 pub(crate) fn authority() -> String {
     paths::pki("etcd-ca.pem")
@@ -15,11 +16,11 @@ pub(crate) fn authority() -> String {
 
 pub(crate) fn add(draft: &mut Draft<'_>) {
     let node = draft.node;
-    draft.folder(paths::ETCD_DATA, 0o700, USER);
-    draft.folder(paths::ETCD_PKI, 0o700, USER);
+    draft.folder(paths::ETCD_DATA, 0o700, ETCD_USER);
+    draft.folder(paths::ETCD_PKI, 0o700, ETCD_USER);
     draft.file(&authority(), &draft.keys.etcd.bundle());
     draft.certificate(paths::ETCD_CLIENT, &authority(), draft.client("slipway-agent", None));
-    draft.file(paths::ETCD_CA, &draft.keys.etcd.certificate);
+    draft.file(paths::ETCD_CA, &draft.keys.trusted(Ca::Etcd));
     // The server is a client too: its JSON gateway connects to it with the same certificate.
     let [server, peer] = ["server", "peer"].map(|kind| {
         let names = [node.name.clone(), node.address.to_string(), "127.0.0.1".to_owned()];
@@ -30,7 +31,7 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
     let certificates = draft.spec.certificates.iter_mut().map(|c| (&c.path, &mut c.owner));
     for (path, owner) in files.chain(certificates) {
         if path.starts_with(paths::ETCD_PKI) {
-            *owner = USER;
+            *owner = ETCD_USER;
         }
     }
 
@@ -60,11 +61,16 @@ pub(crate) fn add(draft: &mut Draft<'_>) {
         flags.extend(flags! { "heartbeat-interval" => 20, "election-timeout" => 100 });
     }
 
-    let probe = http_probe(ports::ETCD_HEALTH, "/health?serializable=true");
+    flags.extend(draft.cluster.config.kubernetes.etcd_args.clone());
+
+    // A full etcd still serves reads and deletes, for which the API server has to be able to start.
+    // An agent that cannot clear the alarm keeps the probe that shows it.
+    let exception = if draft.facts.has(CallName::MaintainEtcd) { "&exclude=NOSPACE" } else { "" };
+    let probe = http_probe(ports::ETCD_HEALTH, &format!("/health?serializable=true{exception}"));
     let mut etcd = ComponentSpec::new("etcd", &flags, probe);
     // etcd reads its certificates at each handshake, so renewal never costs it a restart.
     etcd.inputs.retain(|path| *path != server && *path != peer);
-    etcd.user = USER;
+    etcd.user = ETCD_USER;
     etcd.needs_data = Some(paths::ETCD_WAL.to_owned());
     if draft.facts.architecture != "amd64" {
         etcd.env.insert("ETCD_UNSUPPORTED_ARCH".to_owned(), draft.facts.architecture.clone());

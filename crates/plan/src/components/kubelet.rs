@@ -10,7 +10,7 @@ use crate::{
     Role, Usage, component_kubeconfig, gates, paths, ports,
 };
 
-pub(super) const NAME: &str = "kubelet";
+pub(crate) const NAME: &str = "kubelet";
 
 pub(super) fn kubeconfig_path() -> String {
     paths::config("kubelet.kubeconfig")

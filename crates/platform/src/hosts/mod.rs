@@ -144,9 +144,14 @@ impl Hosts {
     }
 
     pub fn forget(&mut self, name: &str) -> Result<(), Error> {
+        self.leave_out(name);
+        self.save()
+    }
+
+    /// Like [`Self::forget`], but only [`Platform::supply`] writes it down.
+    pub fn leave_out(&mut self, name: &str) {
         self.record.hosts.retain(|it| it.name != name);
         self.logins.remove(name);
-        self.save()
     }
 
     /// SSH options with which no login has worked do not replace the remembered ones.

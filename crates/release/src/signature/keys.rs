@@ -27,7 +27,7 @@ impl Keys {
     }
 
     fn add_block(&mut self, bytes: &[u8]) -> Result<(), String> {
-let read = SignedPublicKey::from_reader_many(bytes)
+        let read = SignedPublicKey::from_reader_many(bytes)
             .and_then(|(keys, _)| keys.collect::<Result<Vec<_>, _>>());
         match read {
             Ok(keys) if !keys.is_empty() => self.0.extend(keys),

@@ -1,5 +1,6 @@
 //! Results and findings as people read them.
 
+use slipway_install::Upkeep;
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::path::Path;
@@ -157,12 +158,44 @@ pub(crate) fn status(status: &Status) -> String {
         ),
     );
     text.push_str(&format!("\n{}", versions(&status.nodes)));
+    text.push_str(&upkeep(&status.upkeep));
     if let Some(command) = status.unfinished {
         text.push_str(&format!("\nThe nodes are between two releases. `{command}` finishes that."));
     } else if status.nodes.iter().any(|node| node.running == Some(false)) {
         text.push_str("\n`slipway create cluster` starts the stopped nodes, with their data.");
     }
     text
+}
+
+fn upkeep(Upkeep { etcd, snapshots, certificates, findings }: &Upkeep) -> String {
+    let mut lines = vec![String::new()];
+    if let Some(etcd) = etcd {
+        let (size, quota) = (etcd.size_bytes.div_ceil(1 << 20), etcd.quota_bytes >> 20);
+        lines.push(format!("etcd holds {size} of {quota} MiB."));
+    }
+    if let Some(newest) = snapshots.first() {
+        let minutes = std::time::Duration::from_secs(newest.age_seconds / 60 * 60);
+        lines.push(format!(
+            "The newest snapshot is {} old: {}",
+            humantime::format_duration(minutes),
+            newest.from
+        ));
+    } else if etcd.is_some() {
+        lines.push("No master has taken a snapshot yet.".to_owned());
+    }
+    let rows = certificates.iter().map(|it| [it.name.clone(), it.expires.clone()]);
+    lines.push(format!("\n{}", table(["CERTIFICATES", "EXPIRE"], rows)));
+    for finding in findings {
+        let (kind, fix) =
+            (if finding.is_failure() { "error" } else { "note" }, finding.fix.as_deref());
+        lines.push(format!(
+            "{kind} [{}]: {}\n  fix: {}",
+            finding.id,
+            finding.summary,
+            fix.unwrap_or_default()
+        ));
+    }
+    lines.join("\n") + "\n"
 }
 
 /// One row for each version of a component that some node has.

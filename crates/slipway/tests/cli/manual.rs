@@ -35,8 +35,8 @@ fn every_page_spells_its_commands_and_options_right() {
     for (path, page) in pages() {
         let lines = code_blocks(&page, "sh").into_iter().flat_map(str::lines);
         for line in lines.filter_map(|it| it.strip_prefix("slipway ")) {
-            // What follows `kubectl` is not slipway's to read.
-            let ends = |word: &&str| ["#", "|", ">", "kubectl"].contains(word);
+            // What follows `kubectl` or `etcdctl` is not slipway's to read.
+            let ends = |word: &&str| ["#", "|", ">", "kubectl", "etcdctl"].contains(word);
             let words: Vec<_> = line.split_whitespace().take_while(|it| !ends(it)).collect();
             let ran = slipway(&dir, &format!("{} --help", words.join(" ")));
             assert_eq!(ran.code, 0, "{}: {line}\n{}", path.display(), ran.stderr);

@@ -91,7 +91,9 @@ fn private_machines_become_a_cluster_through_a_bootstrap_machine_that_comes_and_
     let cluster = &account.cluster;
     // An upgrade goes over the infrastructure as a second `create cluster` does.
     assert_eq!(cluster.change_release("upgrade cluster")["changed"], true);
-    let again: Vec<_> = account.changes()[changes..].iter().map(action).collect();
+    let mut again: Vec<_> = account.changes()[changes..].iter().map(action).collect();
+    // The directory's tag follows the upgrade's stages.
+    again.retain(|action| action != "CreateTags");
     assert_eq!(
         again,
         [

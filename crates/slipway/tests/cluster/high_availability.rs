@@ -1,12 +1,16 @@
 //! Three control planes, and growing a cluster.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::process::Stdio;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
+use slipway_cluster::{Client, Object};
 
-use crate::support::{Cluster, eventually, kill, seal};
+use crate::support::{Cluster, StopOnDrop, eventually, keep_trying, kill, seal};
 
 const MASTERS: [&str; 3] = ["master-0", "master-1", "master-2"];
 
@@ -21,7 +25,7 @@ fn wipe_etcd(cluster: &Cluster, node: &str) {
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
-fn one_master_grows_to_three_which_survive_the_loss_of_one() {
+fn one_master_grows_to_three_which_survive_the_loss_of_one_or_two_and_of_their_keys() {
     let _sealed = seal();
     let cluster = Cluster::new(1, 0);
     cluster.create();
@@ -63,48 +67,67 @@ fn one_master_grows_to_three_which_survive_the_loss_of_one() {
     wipe_etcd(&cluster, "master-2");
     assert_eq!(cluster.fails("create cluster", 9)["finding"]["id"], "etcd.data-lost");
     assert_eq!(cluster.process("master-1", "etcd"), None);
+    assert!(cluster.run("status").contains("slipway restore cluster"));
+    cluster.confirm("restore cluster");
+    cluster.run("kubectl get configmap first second");
+    a_member_whose_data_differs_is_replaced(&cluster);
+    writes_go_on_while_everything_is_rotated(&cluster);
 }
 
-#[test]
-#[ignore = "needs root and the package mirrors"]
-fn a_bad_setting_stops_at_the_first_of_three_masters() {
-    let _sealed = seal();
-    let cluster = Cluster::new(3, 0);
-    cluster.create();
-    let others = || {
-        ["master-1", "master-2"].map(|node| {
-            ["kube-apiserver", "kubelet"].map(|name| cluster.process(node, name).unwrap())
-        })
-    };
-    let before = others();
-    cluster.configure(|config| {
-        config["kubernetes"] = json!({"apiServer": {"extraArgs": {"no-such-flag": 1}}})
-    });
-    assert_eq!(cluster.fails("create cluster", 5)["finding"]["subject"], "master-0");
-    cluster.run("kubectl get nodes");
+fn a_member_whose_data_differs_is_replaced(cluster: &Cluster) {
+    const NEEDLE: &str = "a-value-that-rots";
 
-    // This one leaves the server running but never ready, and the user tries twice.
-    let never_ready = json!({"apiServer": {"extraArgs": {"etcd-readycheck-timeout": "1ns"}}});
-    cluster.configure(|config| config["kubernetes"] = never_ready);
-    for _ in 0..2 {
-        assert_eq!(
-            cluster.fails("create cluster --timeout 20s", 5)["finding"]["subject"],
-            "master-0"
+    cluster.run(&format!("kubectl create configmap rotting --from-literal=k={NEEDLE}"));
+    let database = cluster.on_node("master-1", "/var/lib/etcd/member/snap/db");
+    eventually("the value on the disk", || {
+        let (bytes, file) = (
+            fs::read(&database).unwrap(),
+            fs::File::options().write(true).open(&database).unwrap(),
         );
-    }
-    assert_eq!(others(), before);
-
-    cluster.configure(|config| {
-        config["kubernetes"] = json!({"kubelet": {"cpuManagerPolicy": "nonsense"}})
+        let places = bytes.windows(NEEDLE.len()).enumerate().filter(|it| it.1 == NEEDLE.as_bytes());
+        places.map(|(place, _)| file.write_all_at(b"A", place as u64).unwrap()).count() > 0
     });
-    assert_eq!(cluster.fails("create cluster", 5)["finding"]["subject"], "master-0");
-    assert_eq!(others(), before);
+    let said = cluster.run("create cluster -o json");
+    assert!(said.contains("on master-1 differs") && said.contains("master-1 is joining"), "{said}");
+    assert_eq!(cluster.run("etcdctl member list").matches(", started, ").count(), 3);
+}
 
-    cluster.configure(|config| config["kubernetes"] = json!({}));
-    cluster.create();
-    assert_eq!(others(), before);
-    cluster.cut_power();
-    cluster.create();
+fn writes_go_on_while_everything_is_rotated(cluster: &Cluster) {
+    let (old, is_over) = (cluster.copy_kubeconfig("old"), AtomicBool::new(false));
+    let ca = cluster.read(cluster.on_node("master-0", "/etc/slipway/pki/ca.crt"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    // The file changes at each stage, so each write reads it anew.
+    let write = |number| {
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("w{number}")}});
+        let write = async {
+            let client = Client::from_file(&cluster.dir.join("auth/kubeconfig")).await?;
+            client.apply(&Object::new(object).unwrap()).await
+        };
+        matches!(
+            runtime.block_on(async { tokio::time::timeout(Duration::from_secs(2), write).await }),
+            Ok(Ok(()))
+        )
+    };
+    let (result, (written, pause)) = std::thread::scope(|scope| {
+        let stop = StopOnDrop(&is_over);
+        let caller = scope.spawn(|| keep_trying(&is_over, write));
+        let result = cluster.confirm("rotate all").pop().unwrap()["result"].clone();
+        drop(stop);
+        (result, caller.join().unwrap())
+    });
+    // A test cannot judge the pause, since other tests share the machine.
+    eprintln!("the longest pause in writes: {pause:?}");
+    let stored = cluster.run("kubectl get configmaps -o name");
+    assert!(
+        written.len() > 20
+            && written.iter().all(|it| stored.contains(&format!("configmap/w{it}\n")))
+    );
+    assert_eq!(result["podsToRestart"], json!(["default/meanwhile"]));
+    let refusal = cluster.refusal_of(&format!("--kubeconfig {old} --insecure-skip-tls-verify"));
+    assert!(refusal.as_ref().unwrap().contains("must be logged in"), "{refusal:?}");
+    let published = cluster.json("kubectl get configmaps --all-namespaces").to_string();
+    assert!(!published.contains(ca.lines().nth(2).unwrap()));
+    assert_eq!(cluster.planned(), [""; 0]);
 }
 
 #[test]

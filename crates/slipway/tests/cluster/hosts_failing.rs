@@ -73,7 +73,7 @@ fn no_acknowledged_write_is_lost_and_a_dead_master_is_replaced() {
             .to_string()
             .contains("destroy node cp1")
     );
-    cluster.run("destroy node cp1 --yes");
+    assert!(cluster.run("destroy node cp1 --yes -o json").contains("slipway rotate all"));
     cluster.create();
     cluster.hosts.power_off("cp3").unwrap();
     eventually("a write on cp4", || {
@@ -82,8 +82,20 @@ fn no_acknowledged_write_is_lost_and_a_dead_master_is_replaced() {
             .is_ok()
     });
     assert_all_there(&cluster);
-    cluster.hosts.power_on("cp3").unwrap();
-    cluster.until_healthy();
+    // Two masters that come back after a restore have a quorum of the old members between them.
+    cluster.hosts.power_off("cp2").unwrap();
+    let said = cluster.confirm("restore cluster");
+    assert_eq!(said.last().unwrap()["result"]["removedMasters"], serde_json::json!(["cp2", "cp3"]));
+    assert_all_there(&cluster);
+    for host in ["cp2", "cp3"] {
+        cluster.hosts.power_on(host).unwrap();
+    }
+    for host in ["cp2", "cp3"] {
+        eventually("the old data to be set aside", || {
+            cluster.sh(host, "ls /var/lib/etcd").starts_with("member.set-aside")
+        });
+    }
+    cluster.create();
     // The second of these is cut short by a host that cannot be cleaned, after etcd has let it go.
     cluster.run("destroy node cp3 --yes");
     cluster.sh("cp2", "mv /usr/bin/systemctl /usr/bin/away");

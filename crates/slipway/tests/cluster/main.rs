@@ -10,6 +10,7 @@
 
 mod adversity;
 mod aws;
+mod backup;
 mod certificates;
 mod failures;
 mod faults;

@@ -75,6 +75,9 @@ fn opt_in_a_local_cluster_of_the_released_commit_runs_on_grows_and_is_destroyed(
     cluster.create();
     cluster.cut_power();
     cluster.create();
+    assert_eq!(cluster.fails("create backup", 9)["finding"]["id"], "node.agent-too-old");
+    cluster.change_release("upgrade cluster");
+    cluster.assert_is_backed_up_and_restored();
     cluster.destroy_and_check();
 }
 
@@ -93,6 +96,39 @@ fn opt_in_hosts_of_the_released_commit_run_on_are_repaired_and_are_given_back() 
     cluster.run("recover cp1");
     cluster.create();
     assert_eq!(cluster.problem_of("w1"), "");
+    // Without a quorum it cannot be upgraded, so the restore does that.
+    cluster.sh("cp1", "mv /opt/slipway/bin/kube-apiserver /root/ && kill $(pidof kube-apiserver)");
+    assert_eq!(cluster.fails("restore cluster --yes", 9)["finding"]["id"], "node.agent-too-old");
+    cluster.confirm("restore cluster --release kubernetes:1.34");
+    cluster.sh("cp1", "rm /root/kube-apiserver");
+    cluster.assert_is_backed_up_and_restored();
     cluster.run("destroy cluster --yes");
     before.iter().for_each(|(host, traces)| cluster.assert_as_before(host, traces));
+}
+
+/// A machine whose mirror has no etcd 3.5, such as Ubuntu's, gets etcd 3.4.
+#[test]
+#[ignore = "needs the released commit's recipe"]
+fn opt_in_a_cluster_with_etcd_3_4_goes_to_the_next_minor_of_etcd_and_not_back() {
+    let cluster = Cluster::new(3, 0);
+    let (recipe, tree) =
+        ["recipe.yaml", "release"].map(|it| cluster.scratch.path().join(it)).into();
+    let file = format!("{RELEASED_COMMIT}:crates/release/src/recipe/kubernetes-1.34.yaml");
+    let first = Command::new("git").args(["show", &file]).run(BUILD_LIMIT).unwrap();
+    std::fs::write(&recipe, first.replace(r#"minimumVersion: "3.4.16""#, r#"minimumVersion: "9""#))
+        .unwrap();
+    let release = format!("oci:{}", tree.display());
+    let mut build = Command::new(BINARY);
+    build.envs(ENVIRONMENT).args(["release", "new", "--to", &release, "--recipe"]).arg(recipe);
+    build.run(BUILD_LIMIT).unwrap();
+
+    let _sealed = seal();
+    cluster.run(&format!("create cluster --release {release}"));
+    cluster.start(&cluster.web_pod("steady", "master-2"));
+    let etcd = || cluster.json("status")["nodes"][2]["versions"]["etcd"]["version"].to_string();
+    let before = cluster.containers();
+    assert!(etcd().contains("3.4.16"));
+    cluster.change_release("upgrade cluster --release kubernetes:1.34");
+    assert!(etcd().contains("3.5.") && cluster.containers() == before);
+    assert_eq!(cluster.fails("rollback cluster", 9)["finding"]["id"], "upgrade.rollback-unsafe");
 }

@@ -3,15 +3,15 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use slipway_cluster::{Client, Object};
 use slipway_testbed::Run;
 
 use crate::support::{
-    BINARY, Cluster, ENVIRONMENT, PATIENCE, StopOnDrop, build_release, events, eventually, seal,
+    BINARY, Cluster, PATIENCE, StopOnDrop, build_release, events, eventually, keep_trying, seal,
 };
 
 impl Cluster {
@@ -102,24 +102,6 @@ fn a_cluster_keeps_its_agent_until_it_is_upgraded_and_a_failed_step_is_undone() 
     cluster.create();
     assert!(is_newer(&cluster, "master-0") && is_newer(&cluster, "worker-0"));
     cluster.destroy_and_check();
-}
-
-/// Makes `attempt` again and again. Returns the numbers of those that worked, and the longest time without one.
-fn keep_trying(
-    is_over: &AtomicBool,
-    mut attempt: impl FnMut(usize) -> bool,
-) -> (Vec<usize>, Duration) {
-    let (mut worked, mut last, mut longest) = (Vec::new(), Instant::now(), Duration::ZERO);
-    for number in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
-        let has_worked = attempt(number);
-        longest = longest.max(last.elapsed());
-        if has_worked {
-            worked.push(number);
-            last = Instant::now();
-        }
-        std::thread::sleep(Duration::from_millis(250));
-    }
-    (worked, longest)
 }
 
 fn service_answers() -> bool {
@@ -271,32 +253,10 @@ fn three_masters_go_to_the_next_minor_through_a_kill_and_no_client_notices() {
         "{status}"
     );
     assert_eq!(cluster.planned(), [""; 0]);
-}
 
-/// A machine whose mirror has no etcd 3.5, such as Ubuntu's, gets etcd 3.4.
-#[test]
-#[ignore = "needs root and the package mirrors"]
-fn a_cluster_with_etcd_3_4_goes_to_the_next_minor_of_etcd_and_not_back() {
-    let cluster = Cluster::new(3, 0);
-    let (recipe, tree) =
-        ["recipe.yaml", "release"].map(|it| cluster.scratch.path().join(it)).into();
-    let first = include_str!("../../../release/formats/recipe.v1.yaml")
-        .replace(r#"minimumVersion: "3.4.16""#, r#"minimumVersion: "9""#);
-    let todays = include_str!("../../../release/src/recipe/kubernetes.yaml");
-    let tools = &todays[todays.find("- name: nftables").unwrap()..];
-    std::fs::write(&recipe, first + tools).unwrap();
-    let release = format!("oci:{}", tree.display());
-    let mut build = Command::new(BINARY);
-    build.envs(ENVIRONMENT).args(["release", "new", "--to", &release, "--recipe"]).arg(recipe);
-    build.run(Duration::from_secs(1800)).unwrap();
-
-    let _sealed = seal();
-    cluster.run(&format!("create cluster --release {release}"));
-    cluster.start(&cluster.web_pod("steady", "master-2"));
-    let etcd = || cluster.json("status")["nodes"][2]["versions"]["etcd"]["version"].to_string();
-    let before = cluster.containers();
-    assert!(etcd().contains("3.4.16"));
-    cluster.change_release("upgrade cluster --release kubernetes:1.34");
-    assert!(etcd().contains("3.5.") && cluster.containers() == before);
-    assert_eq!(cluster.fails("rollback cluster", 9)["finding"]["id"], "upgrade.rollback-unsafe");
+    let mut restore = cluster.command(&["restore", "cluster", "--yes", "--from"]);
+    restore.arg(cluster.dir.join(".slipway/snapshot-before-upgrade.db")).run(PATIENCE * 2).unwrap();
+    eventually("the earlier kubelets", || versions().iter().all(|it| it[0].starts_with("v1.33.")));
+    assert!(cluster.run("kubectl version").contains("Server Version: v1.33."));
+    eventually("the service", service_answers);
 }

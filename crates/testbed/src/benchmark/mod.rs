@@ -7,6 +7,7 @@ mod create;
 pub mod hosts;
 pub mod registry;
 mod report;
+pub mod restore;
 pub mod upgrade;
 
 use std::path::Path;

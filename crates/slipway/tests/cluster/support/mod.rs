@@ -52,6 +52,24 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
+/// Makes `attempt` again and again. Returns the numbers of those that worked, and the longest time without one.
+pub(crate) fn keep_trying(
+    is_over: &AtomicBool,
+    mut attempt: impl FnMut(usize) -> bool,
+) -> (Vec<usize>, Duration) {
+    let (mut worked, mut last, mut longest) = (Vec::new(), Instant::now(), Duration::ZERO);
+    for number in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+        let has_worked = attempt(number);
+        longest = longest.max(last.elapsed());
+        if has_worked {
+            worked.push(number);
+            last = Instant::now();
+        }
+        std::thread::sleep(Duration::from_millis(250));
+    }
+    (worked, longest)
+}
+
 /// Rests after a costly look, which would otherwise take a core from what it waits for.
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

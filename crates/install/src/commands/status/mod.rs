@@ -1,11 +1,14 @@
 //! `status`: what the agents and the API say now.
 
+mod upkeep;
+
+pub use self::upkeep::Upkeep;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 use slipway_finding::{Finding, Id, error_chain, listed};
-use slipway_plan::{AgentState, ComponentState, Node, Role, call, paths};
+use slipway_plan::{AgentState, ComponentState, Facts, Node, Role, call, paths};
 use slipway_release::Contents;
 use tokio::time::timeout;
 
@@ -21,7 +24,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub name: String,
-    /// The API answers, and no node has a problem.
+    /// The API answers, no node has a problem, and no finding is a failure.
     pub healthy: bool,
     pub api: String,
     pub api_problem: Option<String>,
@@ -30,6 +33,8 @@ pub struct Status {
     /// The command that finishes an upgrade or a rollback, while one is unfinished.
     pub unfinished: Option<&'static str>,
     pub nodes: Vec<NodeReport>,
+    #[serde(flatten)]
+    pub upkeep: Upkeep,
 }
 
 #[derive(Debug, Serialize)]
@@ -62,16 +67,24 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
     let agents = Agents(platform.as_ref());
     let release = state.release.tree(&context.dir);
     let contents = Contents::read(&release)?;
-    let (registered, reports, damaged, versions) = tokio::join!(
+    let of_agents = async {
+        let facts = each(&state.nodes, async |Node { name, .. }| {
+            (name.clone(), within_limit(agents.call::<call::Facts>(name, &())).await)
+        });
+        let facts: BTreeMap<_, _> =
+            facts.await.into_iter().filter_map(|(name, it)| Some((name, it.ok()?))).collect();
+        (upkeep::look(context, agents, (&state, &keys), &facts).await, facts)
+    };
+    let (registered, reports, damaged, (upkeep, facts)) = tokio::join!(
         within_limit(client.nodes()),
         each(&state.nodes, |node| within_limit(agents.call::<call::State>(&node.name, &()))),
         each(&state.nodes, |node| {
             platform.damaged_files(&node.name, &release, &state.release.digest)
         }),
-        each(&state.nodes, |node| versions_on(context, agents, &state, &contents, node)),
+        of_agents,
     );
     let absent = platform.absent();
-    let describe = |node: &Node, report: Result<AgentState, String>, damaged: Vec<_>, versions| {
+    let describe = |node: &Node, report: Result<AgentState, String>, damaged: Vec<_>| {
         let known = registered.iter().flatten().find(|status| status.name == node.name);
         let is_hidden = platform.is_out_of_reach();
         let login_failure = absent.iter().find(|it| it.subject.as_ref() == Some(&node.name));
@@ -108,43 +121,46 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
             running,
             ready: known.map(|known| known.not_ready.is_none()),
             problem,
-            versions,
+            versions: versions_on(context, agents, &state, &contents, node, facts.get(&node.name)),
             components: report.map(|report| report.components).unwrap_or_default(),
         }
     };
-    let seen = state.nodes.iter().zip(reports).zip(damaged.into_iter().zip(versions));
-    let nodes: Vec<_> = seen
-        .map(|((node, report), (damaged, versions))| describe(node, report, damaged, versions))
-        .collect();
+    let seen = state.nodes.iter().zip(reports).zip(damaged);
+    let nodes: Vec<_> =
+        seen.map(|((node, report), damaged)| describe(node, report, damaged)).collect();
     Ok(Status {
         name: state.identity.name.clone(),
-        healthy: registered.is_ok() && nodes.iter().all(|node| node.problem.is_none()),
+        healthy: registered.is_ok()
+            && nodes.iter().all(|node| node.problem.is_none())
+            && !upkeep.findings.iter().any(Finding::is_failure),
         api,
         api_problem: registered.err(),
         release_digest: state.release.digest.clone(),
         release: contents,
         unfinished: state.unfinished_upgrade().map(Upgrade::command),
         nodes,
+        upkeep,
     })
 }
 
-async fn versions_on(
+fn versions_on(
     context: &Context,
     agents: Agents<'_>,
     state: &State,
     current: &Contents,
     node: &Node,
+    facts: Option<&Facts>,
 ) -> BTreeMap<&'static str, NodeVersion> {
     let mut parts = vec![("kubernetes", "kubelet"), ("containerd", "containerd")];
     parts.extend((node.role == Role::Master).then_some(("etcd", "etcd")));
     let (mut earlier, mut is_earlier) = (None, Vec::new());
     if let Some(upgrade) = state.unfinished_upgrade() {
-        let Ok(facts) = within_limit(agents.call::<call::Facts>(&node.name, &())).await else {
+        let Some(facts) = facts else {
             return BTreeMap::new();
         };
         earlier = Contents::read(&upgrade.from.tree(&context.dir)).ok();
         is_earlier = match agents.0.uses(&node.name, &state.release.tree(&context.dir)) {
-            true => facts.held,
+            true => facts.held.clone(),
             false => parts.iter().map(|(_, component)| (*component).to_owned()).collect(),
         };
     }

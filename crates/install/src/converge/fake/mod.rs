@@ -1,40 +1,32 @@
 //! Machines, their agents and etcd, in memory and on tokio's paused clock. The fake speaks the real
 //! protocol, and panics as soon as the installer does something that would harm a real cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
+mod api;
+mod data;
+mod keys;
+mod platform;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
-use slipway_config::NetworkType;
-use slipway_finding::{Events, Finding};
 use slipway_plan::{
     AgentState, CONTROL_PLANE, CallName, ComponentSpec, ComponentState, Delivery, EtcdMember,
-    EtcdRequest, Facts, FirstStart, Gathered, Health, Machine, NodeSpec, PROTOCOL_VERSION, Reach,
-    Switch, Version, fingerprint,
+    EtcdRequest, Facts, FileSpec, FirstStart, Gathered, Health, NodeSpec, PROTOCOL_VERSION, Reach,
+    Switch,
 };
-use slipway_platform::CallError;
-use slipway_platform::{Platform, Supply};
-use slipway_system::process::Input;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::{KubernetesApi, Wanted};
-use crate::agents::each;
-use crate::manifests::Manifests;
-use crate::proof::Networking;
-use crate::waiting::Stuck;
-use crate::watch::Watch;
+pub(in crate::converge) use self::data::{Data, Space};
 
-const CALL_TIME: Duration = Duration::from_millis(20);
 const START_TIME: Duration = Duration::from_millis(300);
 
 /// What happens to one call of a run.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Mishap {
+pub(in crate::converge) enum Mishap {
     /// The installer is killed before the call reaches the machine.
     KilledBefore,
     /// The installer is killed after the call has had its effect.
@@ -44,62 +36,75 @@ pub(super) enum Mishap {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum EtcdData {
+pub(in crate::converge) enum EtcdData {
     None,
     /// The data of the member with this id.
     Of(String),
     Corrupt,
 }
 
-pub(super) struct Node {
-    pub(super) is_up: bool,
-    pub(super) etcd_data: EtcdData,
+pub(in crate::converge) struct Node {
+    pub(in crate::converge) is_up: bool,
+    pub(in crate::converge) etcd_data: EtcdData,
     /// The folder of the release in use.
-    pub(super) release: PathBuf,
+    pub(in crate::converge) release: PathBuf,
     other_release: PathBuf,
-    pub(super) is_cordoned: bool,
+    pub(in crate::converge) is_cordoned: bool,
     spec: Option<NodeSpec>,
     spec_digest: Option<String>,
     earlier_spec: Option<NodeSpec>,
-    pub(super) components: BTreeMap<String, Process>,
+    pub(in crate::converge) components: BTreeMap<String, Process>,
     directory: Option<Value>,
+    /// How many of the cluster's writes this member has missed.
+    pub(in crate::converge) lag: u64,
+    /// Whether its data differs from the other members', though it runs.
+    pub(in crate::converge) differs: bool,
+    pub(in crate::converge) set_aside: Vec<(i64, Data)>,
+    received: Option<Data>,
 }
 
-pub(super) struct Process {
+pub(in crate::converge) struct Process {
     spec: ComponentSpec,
-    pub(super) ready_at: Instant,
+    inputs: Vec<FileSpec>,
+    pub(in crate::converge) ready_at: Instant,
     /// The folder of the release that it was started from.
-    pub(super) release: PathBuf,
+    pub(in crate::converge) release: PathBuf,
 }
 
 #[derive(Default)]
-pub(super) struct World {
-    pub(super) nodes: BTreeMap<String, Node>,
-    pub(super) members: Vec<EtcdMember>,
-    pub(super) times_founded: u32,
+pub(in crate::converge) struct World {
+    pub(in crate::converge) nodes: BTreeMap<String, Node>,
+    pub(in crate::converge) members: Vec<EtcdMember>,
+    pub(in crate::converge) times_founded: u32,
     /// How many specs the nodes have been given.
-    pub(super) changes: usize,
+    pub(in crate::converge) changes: usize,
     /// The calls of this run so far.
-    pub(super) calls: usize,
+    pub(in crate::converge) calls: Vec<CallName>,
     /// The number of the call that goes wrong in this run.
-    pub(super) mishap: Option<(usize, Mishap)>,
+    pub(in crate::converge) mishap: Option<(usize, Mishap)>,
     /// The minor of Kubernetes in each release, by its folder.
-    pub(super) minors: BTreeMap<PathBuf, u32>,
+    pub(in crate::converge) minors: BTreeMap<PathBuf, u32>,
     /// A node's component that keeps exiting if it runs from this release.
-    pub(super) broken: Option<(String, String, PathBuf)>,
+    pub(in crate::converge) broken: Option<(String, String, PathBuf)>,
+    /// A component that has this argument runs, but is never ready.
+    pub(in crate::converge) stalling_argument: Option<String>,
+    /// A component that has this argument keeps exiting.
+    pub(in crate::converge) fatal_argument: Option<String>,
     /// The most nodes that have been cordoned at one time.
-    pub(super) most_cordoned: usize,
+    pub(in crate::converge) most_cordoned: usize,
+    pub(in crate::converge) data: Data,
+    pub(in crate::converge) space: Space,
     last_member_id: u32,
 }
 
 #[derive(Default)]
-pub(super) struct Fake {
+pub(in crate::converge) struct Fake {
     world: Mutex<World>,
-    pub(super) killed: Notify,
+    pub(in crate::converge) killed: Notify,
 }
 
 impl Fake {
-    pub(super) fn world(&self) -> MutexGuard<'_, World> {
+    pub(in crate::converge) fn world(&self) -> MutexGuard<'_, World> {
         self.world.lock().unwrap()
     }
 }
@@ -110,10 +115,19 @@ impl Node {
         self.spec_digest = self.spec.as_ref().map(NodeSpec::digest);
         for component in self.spec.iter().flat_map(|spec| &spec.components) {
             let spec = ComponentSpec { program: None, ..component.clone() };
-            if self.components.get(&spec.name).is_none_or(|old| old.spec != spec) {
+            let file = |path: &String| {
+                self.spec.iter().flat_map(|it| &it.files).find(|it| it.path == *path)
+            };
+            let inputs = Vec::from_iter(spec.inputs.iter().filter_map(file).cloned());
+            if self
+                .components
+                .get(&spec.name)
+                .is_none_or(|old| old.spec != spec || old.inputs != inputs)
+            {
                 let release = if component.is_held() { &self.other_release } else { &self.release };
                 let process = Process {
                     spec,
+                    inputs,
                     ready_at: Instant::now() + START_TIME,
                     release: release.clone(),
                 };
@@ -139,7 +153,7 @@ impl Node {
 }
 
 impl World {
-    pub(super) fn add_machine(&mut self, name: &str, release: &Path) {
+    pub(in crate::converge) fn add_machine(&mut self, name: &str, release: &Path) {
         self.nodes.entry(name.to_owned()).or_insert(Node {
             is_up: true,
             etcd_data: EtcdData::None,
@@ -151,14 +165,18 @@ impl World {
             earlier_spec: None,
             components: BTreeMap::new(),
             directory: None,
+            lag: 0,
+            differs: false,
+            set_aside: Vec::new(),
+            received: None,
         });
     }
 
-    pub(super) fn node(&mut self, name: &str) -> &mut Node {
+    pub(in crate::converge) fn node(&mut self, name: &str) -> &mut Node {
         self.nodes.get_mut(name).unwrap()
     }
 
-    pub(super) fn reboot_all(&mut self) {
+    pub(in crate::converge) fn reboot_all(&mut self) {
         for node in self.nodes.values_mut() {
             node.components.clear();
             node.supervise();
@@ -169,6 +187,11 @@ impl World {
         let runs_from =
             |release: &PathBuf| self.nodes[name].components[component].release == *release;
         self.broken.iter().any(|it| it.0 == name && it.1 == component && runs_from(&it.2))
+            || self.has_argument(name, component, self.fatal_argument.as_ref())
+    }
+
+    fn has_argument(&self, name: &str, component: &str, argument: Option<&String>) -> bool {
+        argument.is_some_and(|it| self.nodes[name].components[component].spec.args.contains(it))
     }
 
     /// The minors with which a component runs on any node.
@@ -214,7 +237,7 @@ impl World {
         self.members.iter().filter(|member| !member.learner)
     }
 
-    pub(super) fn running_voters(&self) -> usize {
+    pub(in crate::converge) fn running_voters(&self) -> usize {
         self.voters().filter(|member| self.runs(member)).count()
     }
 
@@ -228,7 +251,8 @@ impl World {
 
     fn is_ready(&self, name: &str, component: &str) -> bool {
         let has_started = self.nodes[name].components[component].ready_at <= Instant::now()
-            && !self.is_broken(name, component);
+            && !self.is_broken(name, component)
+            && !self.has_argument(name, component, self.stalling_argument.as_ref());
         match component {
             "etcd" => self.runs_etcd(name),
             _ if CONTROL_PLANE.contains(&component) => {
@@ -289,6 +313,7 @@ impl World {
         if let Some(start) = first_start {
             self.start_etcd(name, &start);
         }
+        self.check_keys(name);
     }
 
     fn start_etcd(&mut self, name: &str, start: &FirstStart) {
@@ -311,7 +336,7 @@ impl World {
         member.name = name.to_owned();
         let id = member.id.clone();
         let node = self.node(name);
-        node.etcd_data = EtcdData::Of(id);
+        (node.etcd_data, node.lag, node.differs) = (EtcdData::Of(id), 0, false);
         node.components.get_mut("etcd").unwrap().ready_at = Instant::now() + START_TIME;
     }
 
@@ -346,7 +371,8 @@ impl World {
 
     fn serve(&mut self, name: &str, call: CallName, input: &[u8]) -> Result<Value, &'static str> {
         // A lone master has to restart in place, so only a cluster of several must stay available.
-        let was_available = self.voters().count() > 1 && self.has_quorum();
+        let was_available =
+            self.voters().count() > 1 && self.has_quorum() && !self.is_stopped_for_restore(call);
         let had_api = was_available && self.api_servers() > 0;
         let answer = match call {
             CallName::Facts => Ok(json!(self.facts(name))),
@@ -373,6 +399,18 @@ impl World {
             }
             CallName::Snapshot if self.runs_etcd(name) => Ok(Value::Null),
             CallName::Snapshot => Err("connection refused"),
+            CallName::MaintainEtcd => self.maintain(name, serde_json::from_slice(input).unwrap()),
+            CallName::SetEtcdAside => {
+                Ok(json!(self.set_aside(name, serde_json::from_slice(input).unwrap())))
+            }
+            CallName::ReceiveSnapshot => {
+                self.node(name).received = serde_json::from_slice(input).unwrap();
+                Ok(Value::Null)
+            }
+            CallName::RestoreEtcd => {
+                self.restore(name, &serde_json::from_slice(input).unwrap());
+                Ok(Value::Null)
+            }
             other => panic!("the loop has no use for `{other}`"),
         };
         assert!(!was_available || self.has_quorum(), "`{call}` on {name} cost etcd its quorum");
@@ -381,183 +419,5 @@ impl World {
             "`{call}` on {name} stopped the last API server"
         );
         answer
-    }
-}
-
-impl Platform for Fake {
-    fn call<'a>(
-        &'a self,
-        machine: &'a str,
-        call: CallName,
-        input: Input<'a>,
-        _: Duration,
-    ) -> LocalBoxFuture<'a, Result<Vec<u8>, CallError>> {
-        Box::pin(async move {
-            let Input::Bytes(input) = input else { panic!("the loop sends no files") };
-            sleep(CALL_TIME).await;
-            if !self.is_up(machine) {
-                return Err(CallError::MachineDown);
-            }
-            let (mishap, answer) = {
-                let mut world = self.world();
-                world.calls += 1;
-                // Nothing that a killed installer had in flight arrives after the kill.
-                let mishap = match world.mishap {
-                    Some((at, mishap)) if at == world.calls => Some(mishap),
-                    Some((at, mishap)) if at < world.calls && mishap != Mishap::AnswerLost => {
-                        Some(Mishap::KilledBefore)
-                    }
-                    _ => None,
-                };
-                let arrives = mishap != Some(Mishap::KilledBefore);
-                (mishap, arrives.then(|| world.serve(machine, call, input)))
-            };
-            match (mishap, answer) {
-                (None, Some(answer)) => answer
-                    .map(|answer| answer.to_string().into_bytes())
-                    .map_err(|refusal| CallError::Failed(refusal.to_owned())),
-                (Some(Mishap::AnswerLost), _) => Err(CallError::Failed("Broken pipe".to_owned())),
-                _ => {
-                    self.killed.notify_waiters();
-                    std::future::pending().await
-                }
-            }
-        })
-    }
-
-    fn uses(&self, machine: &str, release: &Path) -> bool {
-        self.world().nodes[machine].release == release
-    }
-
-    fn switch<'a>(
-        &'a self,
-        machine: &'a str,
-        from: &'a Path,
-        to: &'a Path,
-        switch: Switch,
-    ) -> LocalBoxFuture<'a, Result<(), slipway_platform::Error>> {
-        Box::pin(async move {
-            let request = serde_json::to_vec(&(from, to, switch)).unwrap();
-            let answer = self
-                .call(machine, CallName::SwitchRelease, Input::Bytes(&request), CALL_TIME)
-                .await;
-            answer
-                .map(drop)
-                .map_err(|error| Finding::fail("platform.failed", error.to_string()).into())
-        })
-    }
-
-    fn download<'a>(
-        &'a self,
-        machine: &'a str,
-        call: CallName,
-        mut to: std::fs::File,
-        limit: Duration,
-    ) -> LocalBoxFuture<'a, Result<(), CallError>> {
-        Box::pin(async move {
-            let content = self.call(machine, call, Input::Bytes(&[]), limit).await?;
-            let digest = hex::decode(fingerprint(&content)).unwrap();
-            Ok(to.write_all(&[content, digest].concat())?)
-        })
-    }
-
-    fn free_bytes<'a>(&'a self, _: &'a str) -> LocalBoxFuture<'a, Option<u64>> {
-        unreachable!("the disks are checked before the loop runs")
-    }
-
-    fn is_up(&self, machine: &str) -> bool {
-        self.world().nodes[machine].is_up
-    }
-
-    fn api_host(&self) -> String {
-        "api.test".to_owned()
-    }
-
-    fn api_url(&self) -> Option<String> {
-        Some("https://api.test:6443".to_owned())
-    }
-
-    fn machines(&self) -> Vec<Machine> {
-        unreachable!("the loop takes its machines from the wanted state")
-    }
-
-    fn machine_networks(&self) -> Vec<ipnet::IpNet> {
-        unreachable!("the loop takes its networks from the wanted state")
-    }
-
-    fn supply<'a>(
-        &'a mut self,
-        _: Supply<'a>,
-        _: &'a Events,
-    ) -> LocalBoxFuture<'a, Result<(), slipway_platform::Error>> {
-        unreachable!("the machines exist before the loop runs")
-    }
-
-    fn damaged_files<'a>(
-        &'a self,
-        _: &'a str,
-        _: &'a Path,
-        _: &'a str,
-    ) -> LocalBoxFuture<'a, Vec<String>> {
-        unreachable!("the release is repaired before the loop runs")
-    }
-
-    fn agent(&self, _: &str, _: CallName) -> Option<tokio::process::Command> {
-        unreachable!("the fake answers calls without a process")
-    }
-}
-
-impl KubernetesApi for Fake {
-    async fn node_names(&self) -> Option<BTreeSet<String>> {
-        let world = self.world();
-        let registered = world.nodes.iter().filter(|(_, node)| node.spec.is_some());
-        (world.api_servers() > 0).then(|| registered.map(|(name, _)| name.clone()).collect())
-    }
-
-    async fn cordoned_nodes(&self) -> Option<BTreeSet<String>> {
-        let world = self.world();
-        let cordoned = world.nodes.iter().filter(|(_, node)| node.is_cordoned);
-        (world.api_servers() > 0).then(|| cordoned.map(|(name, _)| name.clone()).collect())
-    }
-
-    async fn drain_nodes(&self, watch: &Watch<'_>, nodes: &[slipway_plan::Node]) {
-        self.until_ready(watch).await.unwrap();
-        let mut world = self.world();
-        nodes.iter().for_each(|node| world.node(&node.name).is_cordoned = true);
-        let cordoned = world.nodes.values().filter(|node| node.is_cordoned).count();
-        world.most_cordoned = world.most_cordoned.max(cordoned);
-    }
-
-    async fn return_to_service(
-        &self,
-        watch: &Watch<'_>,
-        node: &slipway_plan::Node,
-        kubelet: Version,
-        _: NetworkType,
-    ) {
-        self.until_ready(watch).await.unwrap();
-        let mut world = self.world();
-        assert_eq!(
-            world.minors[&world.nodes[&node.name].components["kubelet"].release],
-            kubelet.minor
-        );
-        world.node(&node.name).is_cordoned = false;
-    }
-
-    async fn apply_add_ons(&self, watch: &Watch<'_>, _: &Manifests) -> Result<(), Finding> {
-        self.until_ready(watch).await
-    }
-
-    async fn until_ready(&self, watch: &Watch<'_>) -> Result<(), Finding> {
-        let serves = || async {
-            (self.world().api_servers() > 0).then_some(()).ok_or(Stuck::new("the API"))
-        };
-        watch.waits.until(serves).await;
-        Ok(())
-    }
-
-    async fn apply_and_prove(&self, watch: &Watch<'_>, _: &Wanted) -> Result<Networking, Finding> {
-        each(watch.nodes, |node| watch.until_ready(node, |_| true)).await;
-        Ok(Networking::Proven)
     }
 }

@@ -7,9 +7,9 @@ use slipway_finding::{Finding, Status};
 use slipway_plan::fingerprint;
 use slipway_platform::cloud::Cloud;
 
-use super::recorded::recorded;
 use crate::hosts::inputs::Inputs;
 use crate::hosts::saved_manifests::Fingerprints;
+use crate::recorded_cloud::recorded;
 use crate::state::State;
 use crate::{Context, Failure};
 
@@ -18,7 +18,7 @@ const VERSION: &str = "1";
 /// A summary of the masters' copy of the directory that fits into a tag. Private masters cannot be
 /// asked without starting a bootstrap machine, but a tag can be read without changing anything.
 #[derive(Debug, PartialEq)]
-pub(super) struct Summary {
+pub(crate) struct Summary {
     generation: u64,
     nodes: String,
     revision: u64,
@@ -29,23 +29,23 @@ fn digest(lines: impl Iterator<Item = String>) -> String {
     format!("{:.16}", fingerprint(lines.collect::<String>().as_bytes()))
 }
 
-pub(super) fn digest_of_files(files: &Fingerprints) -> String {
+pub(crate) fn digest_of_files(files: &Fingerprints) -> String {
     digest(files.iter().map(|(name, fingerprint)| format!("{fingerprint} {name}\n")))
 }
 
 impl Summary {
-    pub(super) fn of(state: &State, inputs: &Inputs) -> Self {
+    pub(crate) fn of(state: &State, inputs: &Inputs) -> Self {
         let nodes = state.nodes.iter().map(|it| format!("{} {}\n", it.name, it.address));
         Self {
             generation: state.generation(),
-            nodes: digest(nodes.chain(state.release_summary())),
+            nodes: digest(nodes.chain(state.changes())),
             revision: inputs.revision,
             inputs: digest_of_files(&inputs.files),
         }
     }
 
     /// `None` for a tag of another version, in which case the masters are asked.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let [VERSION, generation, nodes, revision, inputs] = Vec::from_iter(text.split(' '))[..]
         else {
             return None;
@@ -59,9 +59,9 @@ impl Summary {
     }
 
     /// What `theirs` has that this directory has missed. `now` is the digest of its files as they are.
-    pub(super) fn missed(&self, now: &str, theirs: &Self) -> Option<String> {
+    pub(crate) fn missed(&self, now: &str, theirs: &Self) -> Option<String> {
         if self.generation <= theirs.generation && self.nodes != theirs.nodes {
-            return Some("the nodes or the release".to_owned());
+            return Some("the nodes, the release, the data or the keys".to_owned());
         }
         (self.revision <= theirs.revision && self.inputs != theirs.inputs && now != theirs.inputs)
             .then(|| format!("{FILE_NAME} or manifests/"))
@@ -86,7 +86,7 @@ pub(crate) async fn publish_summary(context: &Context, state: &State, inputs: &I
     }
 }
 
-pub(super) async fn with_private_masters(
+pub(crate) async fn with_private_masters(
     context: &Context,
     state: &State,
 ) -> Result<Option<Cloud>, Failure> {
@@ -105,7 +105,10 @@ mod tests {
         assert_eq!(missed("edited", "1 2 n 5 i"), None);
         assert_eq!(missed("i", "1 1 other 4 other"), None);
         assert_eq!(missed("other", "1 2 n 6 other"), None);
-        assert_eq!(missed("i", "1 3 other 5 i").unwrap(), "the nodes or the release");
+        assert_eq!(
+            missed("i", "1 3 other 5 i").unwrap(),
+            "the nodes, the release, the data or the keys"
+        );
         assert!(missed("i", "1 2 n 6 other").unwrap().contains("manifests/"));
         assert_eq!([Summary::parse("2 2 n 5 i"), Summary::parse("")], [None, None]);
     }
