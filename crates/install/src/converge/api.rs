@@ -1,6 +1,8 @@
 //! What the loop needs of the Kubernetes API. Tests put a fake in place of the real client.
 
 use super::credentials::KeyWork;
+use crate::timestamp;
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -41,7 +43,8 @@ pub(crate) trait KubernetesApi {
         network: NetworkType,
     );
 
-    /// Deletes the restored Node objects that are not those of the cluster's nodes, and undoes an upgrade's cordons.
+    /// Deletes the restored Node objects that are not those of the cluster's nodes, and the earlier
+    /// leaders' leases. It also undoes an upgrade's cordons.
     async fn forget_other_nodes(&self, watch: &Watch<'_>, cluster: &Cluster);
 
     async fn follow_keys(&self, watch: &Watch<'_>, keys: &Keys, work: &[KeyWork]);
@@ -138,6 +141,17 @@ impl KubernetesApi for Client {
                 match cluster.nodes.iter().any(is_it) {
                     true => self.uncordon_after_upgrade(&found.name).await?,
                     false => self.delete_node(&found.name).await?,
+                }
+            }
+            // The controllers would wait out the leases of leaders that the restore has stopped.
+            let leases =
+                self.collection("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases");
+            let restored = cluster.restored_at.map(timestamp);
+            for name in ["kube-controller-manager", "kube-scheduler"] {
+                let Some(lease) = leases.get::<Value>(name).await? else { continue };
+                if lease["spec"]["renewTime"].as_str() < restored.as_deref() {
+                    let version = lease["metadata"]["resourceVersion"].as_str();
+                    leases.delete(name, version.unwrap_or_default()).await?;
                 }
             }
             Ok(())

@@ -9,6 +9,7 @@ use crate::command::SLOW;
 use crate::{Context, Result, Run, Sealed, files, take_turn};
 
 const TARGET: f64 = 1.5;
+/// This has the default three masters and three workers.
 const CONFIG: &str = "apiVersion: v1\nmetadata: {name: bench}\nbaseDomain: slipway.test\nplatform: {local: {egress: false}}\n";
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::api::Api;
 use super::image::{EARLIER, KUBERNETES, PREFIX, upgrade_image};
 use super::{CONTROL_PLANE, NODES, STEP_LIMIT, containers, install, kubectl, prepare};
-use crate::{Context, Hosts, Result, debian};
+use crate::{Context, Hosts, Result, debian, wait_until};
 
 /// Returns the upgrade's time, and the longest pause in writes. The new programs and images are on
 /// the hosts before the clock starts.
@@ -25,11 +25,13 @@ pub(crate) fn time_kubeadm_upgrade() -> Result<[Duration; 2]> {
 fn upgrade(hosts: &Hosts, node: &str) -> Result {
     let run = |script: String| hosts.run(node, &script, STEP_LIMIT * 2).map(drop);
     // Its preflight would run the real pause image. Leaving that out only makes kubeadm faster.
-    let step = match node {
-        CONTROL_PLANE => format!("apply v{KUBERNETES} --yes --skip-phases=preflight,addon/coredns"),
-        _ => "node --skip-phases=preflight".to_owned(),
-    };
-    run(format!("{PREFIX}/bin/kubeadm upgrade {step}"))?;
+    let upgrade = format!("{PREFIX}/bin/kubeadm upgrade");
+    match node {
+        CONTROL_PLANE => run(format!(
+            "{upgrade} apply v{KUBERNETES} --yes --skip-phases=preflight,addon/coredns"
+        ))?,
+        _ => until_it_works(hosts, node, &format!("{upgrade} node --skip-phases=preflight"))?,
+    }
     on_master(hosts, &format!("drain {node} --ignore-daemonsets"))?;
     run(format!(
         "ln -sf {PREFIX}/bin/kubelet /usr/local/bin/kubelet && systemctl restart kubelet"
@@ -42,5 +44,10 @@ fn upgrade(hosts: &Hosts, node: &str) -> Result {
 
 fn on_master(hosts: &Hosts, kubectl_words: &str) -> Result {
     let script = format!("kubectl --kubeconfig /etc/kubernetes/admin.conf {kubectl_words}");
-    hosts.run(CONTROL_PLANE, &script, STEP_LIMIT * 2).map(drop)
+    until_it_works(hosts, CONTROL_PLANE, &script)
+}
+
+/// The master's new kubelet restarts the API server, so a command is tried again as an operator would.
+fn until_it_works(hosts: &Hosts, node: &str, script: &str) -> Result {
+    wait_until(script, STEP_LIMIT * 2, || Ok(hosts.run(node, script, STEP_LIMIT * 2).is_ok()))
 }
