@@ -7,6 +7,7 @@ mod board;
 mod commands;
 mod containerd;
 mod control;
+mod device_cgroups;
 mod error;
 mod etcd;
 mod facts;

@@ -10,7 +10,7 @@ use crate::agent::Trigger;
 use crate::board::Board;
 use crate::probe::{Answer, Prober, pause_while_unready};
 use crate::process::Process;
-use crate::{Error, files, stored};
+use crate::{Error, device_cgroups, files, stored};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -155,6 +155,9 @@ async fn start(wanted: &Wanted, board: &Board) -> Option<Process> {
                 board.set(&spec.name, Health::Waiting, Some(detail));
                 std::future::pending::<()>().await;
             }
+        }
+        if spec.name == "containerd" {
+            device_cgroups::rejoin();
         }
         Process::spawn(spec, &wanted.fingerprint, first_start)
     };

@@ -6,7 +6,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use slipway_plan::{SwitchRequest, paths};
 
 use crate::process::Process;
-use crate::{Error, files, stored};
+use crate::{Error, device_cgroups, files, stored};
 
 /// Each step looks before it acts, so the call can be made again.
 pub(crate) async fn switch(SwitchRequest { switch, mark }: SwitchRequest) -> Result<(), Error> {
@@ -18,6 +18,8 @@ pub(crate) async fn switch(SwitchRequest { switch, mark }: SwitchRequest) -> Res
     if needs_exchange && !has_mark(paths::OTHER_RELEASE)? {
         return Err(Error::NotStaged);
     }
+    // The first release's agent does not do this before it restarts containerd.
+    device_cgroups::rejoin();
     stored::prepare_switch(switch)?;
     if needs_exchange {
         exchange().map_err(Error::io(format!("replace {}", paths::RELEASE)))?;

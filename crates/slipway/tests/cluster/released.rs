@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 use slipway_testbed::Run;
 
-use crate::support::{BINARY, Cluster, ENVIRONMENT, OnHosts, entry, seal};
+use crate::support::{BINARY, Cluster, ENVIRONMENT, OnHosts, entry, eventually, seal};
 
 const RELEASED_COMMIT: &str = "14337cb708b9b07155c806018489b1168ed8e343";
 const BUILD_LIMIT: Duration = Duration::from_secs(3600);
@@ -55,7 +55,10 @@ fn assert_works_unchanged(cluster: &Cluster) {
     assert_eq!(processes(), before);
     assert_eq!(cluster.fetch("steady", "http://127.0.0.1:8080").unwrap(), "steady");
     cluster.run("gather");
+    let dns = "kubectl get pods -n kube-system -l k8s-app=kube-dns -o jsonpath={..containerID}";
+    let before = cluster.run(dns);
     cluster.assert_is_upgraded_and_rolled_back();
+    assert_eq!(cluster.run(dns), before);
 }
 
 #[test]
@@ -76,6 +79,7 @@ fn opt_in_a_local_cluster_of_the_released_commit_runs_on_grows_and_is_destroyed(
     cluster.cut_power();
     cluster.create();
     assert_eq!(cluster.fails("create backup", 9)["finding"]["id"], "node.agent-too-old");
+    cluster.until_healthy();
     cluster.change_release("upgrade cluster");
     cluster.assert_is_backed_up_and_restored();
     cluster.destroy_and_check();
@@ -97,10 +101,11 @@ fn opt_in_hosts_of_the_released_commit_run_on_are_repaired_and_are_given_back() 
     cluster.create();
     assert_eq!(cluster.problem_of("w1"), "");
     // Without a quorum it cannot be upgraded, so the restore does that.
-    cluster.sh("cp1", "mv /opt/slipway/bin/kube-apiserver /root/ && kill $(pidof kube-apiserver)");
+    cluster.sh("cp1", "mv /opt/slipway/bin/etcd /root/ && kill -9 $(pidof etcd)");
+    eventually("the API to fail", || cluster.try_run("kubectl get --raw /readyz").is_err());
     assert_eq!(cluster.fails("restore cluster --yes", 9)["finding"]["id"], "node.agent-too-old");
     cluster.confirm("restore cluster --release kubernetes:1.34");
-    cluster.sh("cp1", "rm /root/kube-apiserver");
+    cluster.sh("cp1", "rm /root/etcd");
     cluster.assert_is_backed_up_and_restored();
     cluster.run("destroy cluster --yes");
     before.iter().for_each(|(host, traces)| cluster.assert_as_before(host, traces));
