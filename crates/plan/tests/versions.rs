@@ -59,7 +59,9 @@ fn spec(versions: Versions, cgroups: Cgroups) -> NodeSpec {
         images: Images { pause: image("pause"), probe: image("probe"), coredns: image("dns") },
     };
     let user_namespace = cgroups == Cgroups::Unusable;
-    let facts = Facts { cgroups, user_namespace, ..Facts::of_new_machine("amd64") };
+    // The first release's agent declares no call that changes its spec.
+    let facts =
+        Facts { cgroups, user_namespace, calls: Vec::new(), ..Facts::of_new_machine("amd64") };
     let observed = Observed {
         facts: [("m0".to_owned(), facts)].into(),
         etcd_members: [].into(),
