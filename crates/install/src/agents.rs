@@ -65,8 +65,7 @@ impl Agents<'_> {
         node: &str,
         request: &C::Request,
     ) -> Result<C::Answer, AgentError> {
-        let input = serde_json::to_vec(request).map_err(io::Error::from)?;
-        self.run::<C>(node, Input::Bytes(&input), CALL_LIMIT).await
+        self.call_within::<C>(node, request, CALL_LIMIT).await
     }
 
     /// Returns the names of the archive's images.
@@ -84,8 +83,7 @@ impl Agents<'_> {
         node: &str,
         request: &C::Request,
     ) -> Result<C::Answer, AgentError> {
-        let input = serde_json::to_vec(request).map_err(io::Error::from)?;
-        self.run::<C>(node, Input::Bytes(&input), LONG_LIMIT).await
+        self.call_within::<C>(node, request, LONG_LIMIT).await
     }
 
     pub(crate) async fn send_snapshot(
@@ -94,6 +92,16 @@ impl Agents<'_> {
         file: std::fs::File,
     ) -> Result<(), AgentError> {
         self.run::<call::ReceiveSnapshot>(node, Input::File(file), LONG_LIMIT).await
+    }
+
+    async fn call_within<C: Call>(
+        self,
+        node: &str,
+        request: &C::Request,
+        limit: Duration,
+    ) -> Result<C::Answer, AgentError> {
+        let input = serde_json::to_vec(request).map_err(io::Error::from)?;
+        self.run::<C>(node, Input::Bytes(&input), limit).await
     }
 
     async fn run<C: Call>(
