@@ -1,4 +1,14 @@
 //! Choosing one cause among all that the logs show. It must explain something that failed.
+//!
+//! Healthy installs print errors too, so a match is not enough. In a long log, the line must have
+//! killed its program, be near the installer's last word, or still recur at the end. A `certain`
+//! match that has stopped counts only if the install failed and the cause's symptom still recurs.
+//! A `weak` match always needs its symptom, and yields to a fatal line that nothing explains. In an
+//! excerpt, any match is enough. A line that was got over never is.
+//!
+//! Of the causes that remain, one that explains another comes first. Then comes the stronger
+//! pattern, then the line that was fatal or killed its unit, then the earlier line. With no cause,
+//! the other errors are ranked as clues, with credit for giving a reason.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,5 +1,17 @@
 //! How the install or the cluster ended, by what the input says of itself. Causes are looked for
 //! only afterwards, and only if something failed.
+//!
+//! The first of these that the input has decides:
+//!
+//! 1. An unhealthy ClusterVersion, operator, node or component of the agent is a failure.
+//!    Otherwise an Available ClusterVersion is a success.
+//! 2. An installer's final failure, or an unready pod of the control plane, DNS or the pod network,
+//!    is a failure.
+//! 3. Ready nodes with such pods Ready are a success, unless an installer has not finished.
+//! 4. A log that ends broken is a failure: a program crashed and never restarted, the kubelet, the
+//!    runtime or etcd keeps crashing, or the API, a node or such a pod failed for three minutes.
+//! 5. A sign of success, such as an installer's closing line or a node becoming Ready, is a
+//!    success. It speaks only for the logs that were collected with it.
 
 use serde::Serialize;
 

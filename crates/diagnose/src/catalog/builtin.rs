@@ -1,4 +1,9 @@
 //! The files of `causes/`.
+//!
+//! Many patterns come from reports or from memory, and have not been checked against the source of
+//! the program that prints them. That holds for Azure, GCP, IBM Cloud, oVirt, Nutanix, k3s, CRI-O,
+//! Docker, Ansible, package managers, the agent-based and Cluster API installers, and third-party
+//! network plugins.
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {

@@ -2,6 +2,9 @@
 //!
 //! One pass finds the literals in the line. Only an expression whose literals are there is run,
 //! and it is compiled when that first happens.
+//!
+//! A pattern matches one line, so no cause can compare values. For example, two hosts' `ip addr`
+//! output does not show a duplicate address.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;

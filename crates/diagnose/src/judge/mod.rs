@@ -1,4 +1,8 @@
 //! Weighing a log's lines against each other: which killed a unit, and which were got over.
+//!
+//! An error was got over if its unit later succeeded, the installer went on, or a line of its
+//! cause's `mended_by` follows. A pull that fails and later succeeds is therefore recognised only
+//! by its unit's success or by the error's age.
 
 mod account;
 mod chain;

@@ -1,4 +1,6 @@
 //! vSphere: each vCenter's certificate and login, its objects, and the privileges on them.
+//!
+//! ESXi hosts' certificates are not checked, though the boot image goes straight to such a host.
 
 mod objects;
 mod privileges;

@@ -1,4 +1,7 @@
 //! The layers of container images, for programs that their projects offer no download of.
+//!
+//! The built-in recipe's paths in these images were checked against each image's build source.
+//! Only stand-in images that hold Debian 12's programs have been pulled.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

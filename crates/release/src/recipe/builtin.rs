@@ -107,6 +107,7 @@ fn is_patch_of(version: &str, series: &str) -> bool {
 }
 
 /// The last day of a version's support, as far as this slipway knows it.
+/// The dates are the upstream projects'. A distribution may patch its package for longer.
 pub(crate) fn end_of_support(component: &str, version: &str) -> Option<String> {
     let parts = &BUILTIN.as_ref().ok()?.whole.components;
     parts.iter().find(|part| part.name == component)?.end_of_support(version)

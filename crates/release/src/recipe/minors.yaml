@@ -3,6 +3,7 @@
 minors:
 - upstream: {kubernetes: 1.37.4, etcd: 3.7.1, containerd: 2.3.4, coredns: 1.14.7}
 - upstream: {kubernetes: 1.36.8, etcd: 3.6.14, containerd: 2.3.4, coredns: 1.14.2}
+# 1.35 gets containerd 2.3 because 2.2, the newest that containerd lists for it, is out of support.
 - upstream: {kubernetes: 1.35.12, etcd: 3.6.14, containerd: 2.3.4, coredns: 1.12.4}
 
 - upstream: {kubernetes: 1.34.11, etcd: 3.5.33, containerd: 2.1.9, coredns: 1.12.1}

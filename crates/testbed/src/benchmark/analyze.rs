@@ -27,6 +27,7 @@ pub fn compare(slipway: &Path) -> Result<Vec<Comparison>> {
         Comparison::of(Goal("1 GB against rg", 3.0, MAX_MIB), || {
             Ok([analyze("big.log")?, peer("rg -ci 'error|fail' big.log")?])
         })?,
+        // The time must grow no faster than the log does.
         Comparison::of(Goal("1 GB against a quarter of it", 4.4, MAX_MIB), || {
             Ok([analyze("big.log")?, analyze("quarter.log")?])
         })?,

@@ -1,4 +1,8 @@
 //! One timed `slipway create cluster`.
+//!
+//! The clock covers the whole process, and only the cached release exists beforehand. So unlike
+//! kubeadm's time, it includes making the nodes, importing images, starting two replicas of
+//! CoreDNS, and proving DNS and traffic between nodes.
 
 use std::path::Path;
 use std::process::Command;

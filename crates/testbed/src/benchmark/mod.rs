@@ -1,4 +1,11 @@
 //! slipway against its peers, in alternating runs on one machine. [`compare`] is for kubeadm.
+//!
+//! An install keeps both cores of a small machine busy, so CPU time saved anywhere shortens it.
+//! `perf record -a` of one local install on two cores gave the API server 28% of the time,
+//! containerd with ctr, runc and the shims 21%, slipway's own processes 11%, etcd 8%, nft and
+//! iptables 7%, the kubelets 6% and other components 9%, and 8% was idle. A larger `GOGC` gained
+//! nothing measurable. About half of the install passes before the API server is ready, and one
+//! second of that is its own fixed pause before it creates its roles.
 
 mod agents;
 pub mod analyze;

@@ -1,4 +1,7 @@
 //! `slipway upgrade cluster` against `kubeadm upgrade`, on the same hosts and versions.
+//!
+//! With one master, both have to take the API away for a while. slipway's time includes its checks,
+//! sending the release, the snapshot, the step to containerd 2 and the proof.
 
 use std::fmt;
 use std::path::Path;

@@ -1,4 +1,5 @@
 //! vcsim, which emulates vCenter.
+//! It speaks the API of 6.5, and grants every privilege.
 
 use std::path::PathBuf;
 use std::process::Command;
