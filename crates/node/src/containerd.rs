@@ -22,6 +22,7 @@ const OF_KUBERNETES: [&str; 4] = ["--address", paths::CONTAINERD_SOCKET, "--name
 /// Keeps the kubelet from collecting an image that no registry could give back.
 const PINNED: &str = "io.cri-containerd.pinned=pinned";
 
+/// The import waits only for containerd, so it runs while the API server starts.
 pub(crate) async fn keep_images(mut specs: Specs, board: Board) {
     loop {
         if !board.states().get(gates::IMAGES).is_some_and(|state| state.is_ready()) {

@@ -1,4 +1,5 @@
 //! Certificate authorities and their leaves. Keys are ECDSA P-256.
+//! An RSA key takes far longer to generate, which would slow every install.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

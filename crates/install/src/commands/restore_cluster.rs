@@ -101,6 +101,7 @@ async fn restore(
         _ => false,
     };
     let undoes_upgrade = earlier.is_some_and(|state| {
+        // A snapshot does not record its version, so the upgrade's is known only by its path.
         let is_its_snapshot =
             from.and_then(|it| it.canonicalize().ok()) == Some(Upgrade::snapshot(dir));
         state.upgrade().filter(|it| it.direction == Direction::Forward).is_some_and(|upgrade| {

@@ -1,6 +1,7 @@
 //! Sparing a run that has changed nothing the probe pods, which take seconds to start.
 //!
 //! Each node records what it ran when it passed a proof. Any doubt leads to the whole proof.
+//! The shorter check tests DNS, the tunnels and the admission of a pod, but no service or policy.
 
 use slipway_cluster::Client;
 use slipway_plan::{Cluster, ProofCheck, call};

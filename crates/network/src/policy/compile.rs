@@ -12,6 +12,7 @@ use super::peers::{Directory, Holder, World};
 use crate::table::{ACCEPT, FAMILIES, lookup};
 use crate::{Protocol, Table};
 
+/// This rule also keeps a connection open when a later policy would forbid it.
 const REPLIES: &str = "ct state established,related accept";
 const NEIGHBOUR_DISCOVERY: &str = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept";
 /// No policy can allow a pod's link-local address, from which it would reach all that its node serves.

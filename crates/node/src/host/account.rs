@@ -31,6 +31,7 @@ impl Account {
         if entry("passwd", &ETCD_USER.to_string()).await.is_some_and(|it| it.starts_with("etcd:")) {
             return Ok(Self { name: "etcd".to_owned(), id: ETCD_USER, is_hosts: true });
         }
+        // The CIS check 1.1.12 looks for the name `etcd`, so it fails for the other name.
         let name = if is_free("etcd").await { "etcd" } else { "slipway-etcd" };
         for id in ETCD_USER..=LAST_SYSTEM_ID {
             if is_free(&id.to_string()).await {

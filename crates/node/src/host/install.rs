@@ -17,6 +17,7 @@ pub(crate) const UNIT: &str = "slipway.service";
 pub(super) const UNIT_FILE: &str = "/etc/systemd/system/slipway.service";
 const RECORD: &str = "/var/lib/slipway/host.json";
 const VERSION: u32 = 1;
+/// A folder that holds this many paths is not noted, so `destroy` leaves it and warns.
 const MAX_NOTED: usize = 10_000;
 
 /// Where the components write. Others may use these too.

@@ -77,6 +77,7 @@ pub(crate) async fn survey(part: &Part) -> Result<Survey, Error> {
 }
 
 /// ufw drops what is forwarded, unless it is told otherwise.
+/// Another firewall that does so is not detected here, and fails the proof.
 fn drops_forwarded() -> bool {
     let has = |file, line| read(file).lines().any(|it| it.trim().replace('"', "") == line);
     has("/etc/ufw/ufw.conf", "ENABLED=yes")

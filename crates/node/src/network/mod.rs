@@ -38,6 +38,7 @@ pub(crate) async fn converge(spec: &NetworkSpec, written: &mut Written) -> Resul
 }
 
 /// A host that forwards IPv6 stops listening to routers, and would lose its default route.
+/// `destroy` does not undo this change.
 fn keep_router_advertisements() {
     let routes = fs::read_to_string("/proc/net/ipv6_route").unwrap_or_default();
     let defaults = routes.lines().filter(|it| it.split(' ').nth(1) == Some("00"));

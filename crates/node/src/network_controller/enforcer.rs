@@ -1,4 +1,7 @@
 //! Keeping the node's policy table in line with the API.
+//!
+//! A node learns of another node's new pod only through the API. So that pod's first packet to an
+//! isolated pod here may be dropped, and has to be sent again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;

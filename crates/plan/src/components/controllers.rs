@@ -61,6 +61,7 @@ fn add_one(draft: &mut Draft<'_>, name: &str, port: u16, mut flags: Flags, users
             draft.node.addresses().iter().map(ToString::to_string).chain([draft.node.name.clone()]),
         );
     }
+    // Without a certificate, the component would generate an RSA key at each start.
     let request = draft.client(name, None).serving(Usage::Server, names);
     let serving = draft.certificate(&paths::pki(&format!("{name}.pem")), &ca, request);
     let path = paths::config(&format!("{name}.kubeconfig"));

@@ -79,6 +79,7 @@ fn configuration(draft: &Draft<'_>) -> Value {
         "authorization": {"mode": "Webhook"},
         "readOnlyPort": 0,
         "rotateCertificates": true,
+        // The API server and metrics-server verify the kubelet against the cluster's CA.
         "serverTLSBootstrap": true,
         "tlsCipherSuites": CIPHER_SUITES,
         "seccompDefault": true,

@@ -1,4 +1,16 @@
 //! Each component's flags, files and certificates.
+//!
+//! The defaults follow kube-bench's `cis-1.12`. Its checks of static pod manifests and kubeadm's
+//! files do not apply. Its manual checks were judged from the generated settings, and
+//! `docs/security.md` lists the six that are not met. The others are met as follows:
+//!
+//! - 1.1.9, 1.1.10, 1.1.20, 1.1.21, 4.1.3, 4.1.4, 4.1.7 and 4.1.8: the CNI config, certificates,
+//!   keys and kubeconfigs have mode 600, and belong to root or to etcd.
+//! - 1.2.1, 1.2.27 to 1.2.29, 1.3.1, 2.7, 4.2.4 and 4.2.11 to 4.2.14: these modules set the values,
+//!   such as `secretbox` for Secrets and `terminated-pod-gc-threshold`.
+//! - 1.2.20, 4.2.5 and 4.2.8: upstream's timeouts and event rate are left as they are.
+//! - 3.1.2 and 3.1.3: no user has a service account's token, and bootstrap tokens are off.
+//! - 3.2.1 and 3.2.2: the audit policy logs the requests of users and workloads.
 
 pub(crate) mod api_server;
 pub(crate) mod containerd;

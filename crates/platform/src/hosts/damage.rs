@@ -14,6 +14,7 @@ use super::transfer;
 const LIMIT: Duration = Duration::from_secs(60);
 
 /// Lists the links, and the files that have not been written to since the release's mark was.
+/// `-printf` needs GNU `find`, so damage goes unnoticed on a host that has another.
 const LIST: &str = r#"cd "$0" && find . -type l -printf '%P\tlink\t%l\n' -o -type f ! -newer "$1" -printf '%P\t%m\t%s\n'"#;
 
 /// Starts a transfer's folder with the intact files, so that only the others are sent.

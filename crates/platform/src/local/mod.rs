@@ -2,6 +2,9 @@
 //!
 //! One PID namespace holds the whole cluster, so that killing its first process leaves nothing.
 //! In it runs the hub, which owns the nodes' network, boots them, and publishes their ports.
+//! The hub boots them because a later login may be unable to move processes into their cgroups.
+//!
+//! With SELinux, nodes and pods run in the caller's domain, so mounted folders need no label.
 
 mod addresses;
 mod capacity;
@@ -193,6 +196,7 @@ impl Platform for Local {
     }
 
     /// Every node has the cluster's copy mounted. Only the cache says what that should hold.
+    /// So damage goes unnoticed once the cache has been cleared.
     fn damaged_files<'a>(
         &'a self,
         _: &'a str,

@@ -1,4 +1,5 @@
 //! What the machine must offer. Each lack is one finding, with its fix.
+//! Kernel modules are not checked here. A missing one is reported by the step that needs it.
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};

@@ -1,4 +1,5 @@
 //! Work on a whole device, which may take hours and so runs beside everything else.
+//! A job stores no progress, so it starts over when the disk maker restarts.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,4 +1,8 @@
 //! AWS. Each step looks before it creates, so any run can be cut short and done again.
+//!
+//! slipway sets each node's `providerID` and zone labels itself, so kubelets do not get
+//! `--cloud-provider=external`. The settings that `docs/aws.md` gives for the cloud controller and
+//! the EBS driver come from those programs' source code, and have not been run.
 
 mod account;
 mod balancers;

@@ -34,6 +34,7 @@ pub(super) fn settings(
     let plain = [
         ("guestinfo.hostname", name),
         (HOST_KEYS, ""),
+        // vSphere's CSI driver finds a volume's disk by its UUID.
         ("disk.EnableUUID", "TRUE"),
         ("stealclock.enable", "TRUE"),
         (EQUIPPED, name),

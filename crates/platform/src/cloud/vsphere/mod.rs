@@ -1,4 +1,8 @@
 //! vSphere. A machine is the cluster's by its name, which has the cluster's id from the start, or by its tag.
+//!
+//! Nodes have no `providerID`, so vSphere's cloud controller cannot find them. The CSI driver needs
+//! neither that controller nor `--cloud-provider=external`. This and the steps that
+//! `docs/vsphere.md` gives for the driver come from its source code, and have not been run.
 
 mod build;
 mod destroy;

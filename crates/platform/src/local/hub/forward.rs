@@ -1,4 +1,5 @@
 //! One port on the machine's loopback that leads to nodes. It needs neither pasta nor a firewall rule.
+//! The hub opens its own connection to the node, so pods see the nodes' gateway as the client.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
