@@ -1,5 +1,6 @@
 //! Signed calls.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -20,6 +21,7 @@ use crate::{Error, Form, Service};
 const CREDENTIALS_DEADLINE: Duration = Duration::from_secs(30);
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_CA_BUNDLE_BYTES: u64 = 4 << 20;
 pub(crate) const MAX_PAGES: usize = 200;
 const MAKES_ANOTHER: [&str; 3] = ["AllocateAddress", "CreateInternetGateway", "CreateVpc"];
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
@@ -53,6 +55,15 @@ struct Call<'a> {
     body: Option<String>,
 }
 
+/// A bundle's comments name its authorities, and are not always UTF-8.
+fn read_ca_bundle(path: &Path) -> Result<String, Error> {
+    let bytes = slipway_state::read_limited(path, MAX_CA_BUNDLE_BYTES)
+        .map_err(|error| Error::CaBundle(error.to_string()))?
+        .ok_or_else(|| Error::CaBundle(format!("{} does not exist", path.display())))?;
+    let text = slipway_text::decode(&bytes, slipway_text::Malformed::Replace);
+    text.map(Into::into).map_err(|error| Error::CaBundle(error.to_string()))
+}
+
 impl Client {
     /// Takes credentials from the standard chain: variables, profiles, SSO, then the machine's role.
     pub async fn new(settings: Settings) -> Result<Self, Error> {
@@ -66,6 +77,7 @@ impl Client {
             match provider.provide_credentials().await {
                 Ok(credentials) => Ok((config, credentials)),
                 Err(CredentialsError::CredentialsNotLoaded(_)) => Err(Error::NoCredentials),
+                Err(CredentialsError::InvalidConfiguration(_)) => Err(Error::InvalidProfile),
                 Err(_) => Err(Error::CredentialSource),
             }
         };
@@ -77,8 +89,8 @@ impl Client {
             return Err(Error::Invalid(format!("{region:.40?} is not a region")));
         }
         let mut route = Route::of_this_machine();
-        route.trust.bundle =
-            std::env::var_os("AWS_CA_BUNDLE").and_then(|path| std::fs::read_to_string(path).ok());
+        let bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty());
+        route.trust.bundle = bundle.map(|path| read_ca_bundle(path.as_ref())).transpose()?;
         let shared_endpoint = config.endpoint_url().map(str::to_owned);
         Ok(Self {
             http: Http::new(&route)?,

@@ -29,6 +29,11 @@ pub enum Error {
     NoCredentials,
     #[error("the source of AWS credentials failed, as it does when a login has expired")]
     CredentialSource,
+    /// It has no source, because the parser's message quotes the line at fault.
+    #[error("the AWS profile is incomplete, or its file has a syntax error or a byte-order mark")]
+    InvalidProfile,
+    #[error("AWS_CA_BUNDLE cannot be used: {0}")]
+    CaBundle(String),
     #[error("no AWS region is set")]
     NoRegion,
     #[error(transparent)]

@@ -7,7 +7,7 @@ use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-pub use self::yaml::yaml_mistake;
+pub use self::yaml::{pasting_mistake, yaml_mistake};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("it is not text in UTF-8, or in UTF-16 with a byte-order mark")]

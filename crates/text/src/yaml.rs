@@ -1,17 +1,25 @@
 //! Saying why a line is not valid YAML, without quoting it, since it may hold a secret.
 
 /// Describes the mistake on the line with this number, counted from 1, as the end of a sentence about that line.
-pub fn yaml_mistake(text: &str, number: usize) -> &'static str {
+pub fn yaml_mistake(text: &str, number: usize) -> String {
+    match pasting_mistake(text, number) {
+        Some(fix) => format!("is not valid YAML: {fix}"),
+        None => "is not valid YAML".to_owned(),
+    }
+}
+
+/// Says how to fix the line with this number, if it has a mistake that pasting often causes.
+pub fn pasting_mistake(text: &str, number: usize) -> Option<&'static str> {
     // A parser may notice a mistake only on the next line.
     let lines = || text.lines().take(number).skip(number.saturating_sub(2));
     if lines().any(|line| line.starts_with("```")) {
-        "is not valid YAML: remove the Markdown fences"
+        Some("remove the Markdown fences")
     } else if lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
-        "is not valid YAML: indent with spaces, not with tabs"
+        Some("indent with spaces, not with tabs")
     } else if lines().any(|line| line.contains('\u{a0}')) {
-        "is not valid YAML: replace its no-break spaces, which come from copying a web page"
+        Some("replace its no-break spaces, which come from copying a web page")
     } else {
-        "is not valid YAML"
+        None
     }
 }
 

@@ -85,6 +85,14 @@ fn trouble(what: &str, error: &Error) -> Finding {
         Error::NoCredentials | Error::CredentialSource => {
             (Status::Unknown, "cloud.bad-credentials", credentials)
         }
+        Error::InvalidProfile => (
+            Status::Unknown,
+            "cloud.bad-credentials",
+            "Correct ~/.aws/credentials or ~/.aws/config.",
+        ),
+        Error::CaBundle(_) => {
+            (Status::Unknown, "platform.api-unreachable", "Set it to a file of PEM certificates.")
+        }
         Error::NoRegion => {
             (Status::Unknown, "platform.api-unreachable", "Set AWS_REGION to the hosts' region.")
         }

@@ -72,13 +72,19 @@ fn channel_alias() -> Result<String, Error> {
     let shared = ["/etc/conda/.condarc", "/etc/conda/condarc"].map(PathBuf::from);
     let named = env::var_os("CONDARC").map(PathBuf::from);
     for path in named.into_iter().chain(own).chain(shared).filter(|path| path.is_file()) {
+        let unusable = |problem: String| Error::Setting {
+            name: path.display().to_string(),
+            problem,
+            fix: "Correct the file, or set CONDA_CHANNEL_ALIAS.",
+        };
+        let bytes = files::read(&path, 1 << 20)?;
+        let text = slipway_text::decode(&bytes, slipway_text::Malformed::Replace)
+            .map_err(|error| unusable(format!("cannot be read: {error}")))?;
         // The parser's own message could quote a token.
-        let settings: Option<Settings> = serde_saphyr::from_slice(&files::read(&path, 1 << 20)?)
-            .map_err(|_| Error::Setting {
-                name: path.display().to_string(),
-                problem: "is not valid YAML".to_owned(),
-                fix: "Correct the file, or set CONDA_CHANNEL_ALIAS.",
-            })?;
+        let settings: Option<Settings> = serde_saphyr::from_str(&text).map_err(|error| {
+            let line = error.location().map_or(0, |at| at.line() as usize);
+            unusable(slipway_text::yaml_mistake(&text, line))
+        })?;
         if let Some(alias) = settings.and_then(|settings| settings.channel_alias) {
             return Ok(alias);
         }

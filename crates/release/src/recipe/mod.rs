@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slipway_finding::{printable, redact};
 use slipway_registry::Digest;
+use slipway_text::{Malformed, decode, normalize_whitespace, pasting_mistake};
 
 pub(crate) use self::builtin::end_of_support;
 use self::model::Document;
@@ -45,9 +46,9 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn from_file(path: &Path) -> Result<Self, Error> {
-        let text = String::from_utf8(files::read(path, MAX_RECIPE_BYTES)?);
-        let text = text.map_err(|_| "it is not UTF-8 text".to_owned());
-        let recipe = text.and_then(|text| Self::checked(read_yaml(&text)?));
+        let bytes = files::read(path, MAX_RECIPE_BYTES)?;
+        let text = decode(&bytes, Malformed::Refuse).map_err(|error| error.to_string());
+        let recipe = text.and_then(|text| Self::checked(read_yaml(&normalize_whitespace(text))?));
         recipe.map_err(|problem| Self::invalid(&path.display().to_string(), &problem))
     }
 
@@ -105,7 +106,12 @@ impl Recipe {
 fn read_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     // A snippet would show neighbouring lines, and an address there may hold a password.
     let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        match error.location().and_then(|at| pasting_mistake(text, at.line() as usize)) {
+            Some(fix) => format!("{error}: {fix}"),
+            None => error.to_string(),
+        }
+    })
 }
 
 /// Shows no addresses, which may hold passwords.

@@ -4,7 +4,7 @@ mod keys;
 pub(crate) mod stores;
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -12,6 +12,7 @@ use serde_json::Value;
 use slipway_finding::{Finding, Id, printable};
 use slipway_net::Route;
 use slipway_registry::{Digest, LayerCache};
+use slipway_text::{Malformed, decode};
 
 use self::keys::Keys;
 use crate::{Error, Payload, files};
@@ -36,12 +37,11 @@ impl Verifier {
         };
         keys.add(RED_HAT.as_bytes()).map_err(unusable("the built-in key".into()))?;
         for path in key_files {
-            keys.add(&files::read(path, MAX_FILE_BYTES)?)
-                .map_err(unusable(path.display().to_string()))?;
+            keys.add(&read_text_or_binary(path)?).map_err(unusable(path.display().to_string()))?;
         }
         let mut given = Vec::new();
         for path in signature_files {
-            let bytes = files::read(path, MAX_FILE_BYTES)?;
+            let bytes = read_text_or_binary(path)?;
             let map: Value = serde_saphyr::from_slice(&bytes).unwrap_or_default();
             let held = map["binaryData"].as_object().map(|all| {
                 all.values().filter_map(|it| STANDARD.decode(it.as_str()?).ok()).collect()
@@ -125,6 +125,13 @@ impl Verifier {
             )),
         }
     }
+}
+
+/// Keys and signatures each have a binary form and a text form, and the text is returned as UTF-8.
+fn read_text_or_binary(path: &Path) -> Result<Vec<u8>, Error> {
+    let bytes = files::read(path, MAX_FILE_BYTES)?;
+    let text = decode(&bytes, Malformed::Refuse).map(|text| text.into_owned().into_bytes());
+    Ok(text.unwrap_or(bytes))
 }
 
 /// Those that `release mirror` put there.

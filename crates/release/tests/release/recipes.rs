@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 use slipway_release::{Error, Recipe};
+use slipway_testbed::utf16;
 
 use crate::support::assert_fails;
 
@@ -25,18 +26,22 @@ fn an_unknown_version_lists_the_known_ones() {
 }
 
 #[test]
-fn line_endings_and_a_byte_order_mark_change_nothing() {
+fn the_way_that_an_editor_saves_a_recipe_changes_nothing() {
     let expected = format!("{:?}", read(BUILTIN).unwrap());
     let windows = format!("\u{feff}{}", BUILTIN.replace('\n', "\r\n"));
-    for text in [BUILTIN.trim_end(), &windows, &format!("---\n{BUILTIN}\n\n")] {
+    let pasted = BUILTIN.replace(' ', "\u{a0}");
+    for text in [BUILTIN.trim_end(), &windows, &pasted, &format!("---\n{BUILTIN}\n\n")] {
         assert_eq!(format!("{:?}", read(text).unwrap()), expected);
     }
+    assert_eq!(format!("{:?}", read(utf16(BUILTIN)).unwrap()), expected);
 }
 
 #[test]
 fn a_mistake_is_named_with_its_place() {
     for (right, wrong, words) in [
         ("format: 1", "format: 2", "it has format 2"),
+        ("format: 1", "```yaml\nformat: 1", "remove the Markdown fences"),
+        ("  files: [bin/runc]", "\tfiles: [bin/runc]", "tab"),
         ("  files: [bin/runc]", "  fiels: [bin/runc]", "line"),
         ("name: etcd", "name: runc", "components[3] (runc): the name"),
         ("name: etcd", "name: store", "needs a component named etcd"),
@@ -71,7 +76,7 @@ fn a_recipe_of_the_first_release_keeps_every_source() {
 
 #[test]
 fn what_is_no_recipe_is_refused_without_quoting_it() {
-    assert_fails(read(b"\xff\xfef\0"), "release.recipe-invalid", "not UTF-8");
+    assert_fails(read(b"f\0o\0"), "release.recipe-invalid", "not text in UTF-8");
     assert_fails(read(""), "release.recipe-invalid", "is not valid");
     assert_fails(read(vec![b'#'; 2 << 20]), "release.file-error", "limit of 1 MiB");
     assert_fails(Recipe::from_file("/dev/zero".as_ref()), "release.file-error", "not a plain file");

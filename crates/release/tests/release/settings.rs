@@ -60,7 +60,7 @@ async fn a_channel_name_is_looked_up_where_condarc_says() {
     fs::write(".condarc", "channel_alias: [").unwrap();
     assert_fails(world.build().await, "release.setting-invalid", ".condarc is not valid YAML");
     let settings = format!("channels: [a]\nchannel_alias: {}/mirror/\n", world.server.url);
-    fs::write(".condarc", settings).unwrap();
+    fs::write(".condarc", slipway_testbed::utf16(&settings)).unwrap();
     assert_eq!(fs::read(world.tree().await.join("bin/runc")).unwrap(), program("conda"));
 }
 

@@ -305,3 +305,20 @@ fn signatures_are_real_and_only_a_refused_key_fails() {
         "no AWS credentials",
     );
 }
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
+fn a_ca_bundle_or_a_profile_that_cannot_be_read_is_named() {
+    let mut account = Account::new();
+    let world = &mut account.world;
+    let bundle = world.user.path("ca.pem");
+    world.user.set("AWS_CA_BUNDLE", bundle.display().to_string());
+    world.preflight("").one("unknown", "platform.api-unreachable", "ca.pem does not exist");
+    world.user.write("ca.pem", b"# Autorit\xe9 de certification\n");
+    world.preflight("").one("pass", "cloud.credentials-accepted", "");
+
+    let profile =
+        "[default]\naws_access_key_id=AKIATEST\naws_secret_access_key=aws-secret-key-77\n";
+    world.user.write(".aws/credentials", format!("\u{feff}{profile}"));
+    world.preflight("").one("unknown", "cloud.bad-credentials", "byte-order mark");
+}

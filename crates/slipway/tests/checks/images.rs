@@ -67,11 +67,7 @@ fn csv(claims: &[&str], operand: &str) -> Value {
 fn the_matrix_honours_placement_whether_from_a_file_a_folder_or_a_pipe() {
     let world = world();
     let path = world.user.write("chart/deep/all.yaml", WORKLOADS);
-    let saved: Vec<u8> = format!("\u{feff}{}", WORKLOADS.replace('\n', "\r\n"))
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    world.user.write("windows.txt", saved);
+    world.user.write("windows.txt", slipway_testbed::utf16(WORKLOADS));
     let options = "image check --arch amd64 --arch ppc64le";
     let mut piped =
         world.user.command(env!("CARGO_BIN_EXE_slipway"), &format!("{options} -o json -"));

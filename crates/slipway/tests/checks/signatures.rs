@@ -5,49 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use base64::Engine;
 use serde_json::json;
-use slipway_testbed::{Message, Web, install_on_machine};
+use slipway_testbed::{Message, Web, utf16};
 
-use crate::support::{Driven, Ran, User, installer_image};
-
-struct Signer(User);
-
-impl Signer {
-    fn new() -> Self {
-        install_on_machine(&["gpg", "gpg-agent"]).unwrap();
-        Self(User::new())
-    }
-
-    fn gpg(&self, line: &str) -> Vec<u8> {
-        let _ = fs::remove_file(self.0.path("out"));
-        Ran::of(&mut self.0.command(
-            "gpg",
-            &format!("--batch --passphrase= --pinentry-mode loopback --output out {line}"),
-        ))
-        .exits(0);
-        fs::read(self.0.path("out")).unwrap_or_default()
-    }
-
-    fn fingerprint(&self, name: &str) -> String {
-        let mut list = self.0.command("gpg", &format!("--with-colons --list-keys {name}"));
-        let listing = Ran::of(&mut list).exits(0).stdout;
-        listing.lines().find_map(|line| line.strip_prefix("fpr")).unwrap().replace(':', "")
-    }
-
-    fn sign(&self, options: &str, release: &str) -> Vec<u8> {
-        let image = json!({"docker-manifest-digest": release.rsplit('@').next()});
-        self.0.write(
-            "claim",
-            json!({"critical": {"type": "atomic container signature", "image": image}}).to_string(),
-        );
-        self.gpg(&format!("{options} --sign claim"))
-    }
-}
-
-impl Drop for Signer {
-    fn drop(&mut self) {
-        let _ = self.0.command("gpgconf", "--kill gpg-agent").status();
-    }
-}
+use crate::support::{Driven, Signer, installer_image};
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
@@ -124,10 +84,12 @@ fn only_a_current_trusted_key_on_this_digest_counts_and_a_mirror_verifies_offlin
         assert!(ran.shows(doubt), "{doubt}: {}", ran.stderr);
     }
     let encoded = base64::engine::general_purpose::STANDARD.encode(&sound);
-    user.write(
-        "map.json",
-        json!({"kind": "ConfigMap", "binaryData": {"sha256-0-1": encoded}}).to_string(),
-    );
+    let map = json!({"kind": "ConfigMap", "binaryData": {"sha256-0-1": encoded}}).to_string();
+    user.write("map.json", &map);
+    user.write("windows.json", utf16(&map));
+    user.write("windows.asc", utf16(&driven.read("keys.asc")));
+    let windows = driven.world.preflight("--signing-key windows.asc --signature windows.json");
+    windows.one("pass", "release.signed", "good@a.test");
     driven.world.preflight("--signing-key keys.asc --signature map.json").one(
         "pass",
         "release.signed",

@@ -30,7 +30,9 @@ pub(in crate::cloud) struct Account {
 
 impl From<slipway_aws::Error> for Error {
     fn from(error: slipway_aws::Error) -> Self {
-        use slipway_aws::Error::{CredentialSource, NoCredentials, NoRegion, Unreached};
+        use slipway_aws::Error::{
+            CaBundle, CredentialSource, InvalidProfile, NoCredentials, NoRegion, Unreached,
+        };
         let code = error.code();
         let (id, fix) = match error {
             NoCredentials | CredentialSource => {
@@ -39,6 +41,10 @@ impl From<slipway_aws::Error> for Error {
             _ if error.is_bad_credentials() => {
                 ("cloud.bad-credentials", "Renew the key or the session.")
             }
+            InvalidProfile => {
+                ("cloud.bad-credentials", "Correct ~/.aws/credentials or ~/.aws/config.")
+            }
+            CaBundle(_) => ("platform.api-unreachable", "Set it to a file of PEM certificates."),
             NoRegion => ("platform.api-unreachable", "Set AWS_REGION to the cluster's region."),
             Unreached(_) => ("platform.api-unreachable", "Check the network and the region."),
             _ if error.is_denied() => (

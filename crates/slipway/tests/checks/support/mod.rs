@@ -1,5 +1,6 @@
 //! Running the binary as a user would, with only the variables that a test gives it.
 
+mod signer;
 mod stand_in;
 mod world;
 
@@ -11,6 +12,7 @@ use serde_json::Value;
 use slipway_testbed::{Proxy, Registry};
 use tempfile::TempDir;
 
+pub(crate) use self::signer::Signer;
 pub(crate) use self::stand_in::{Driven, installer_image, stand_in};
 pub(crate) use self::world::{VERSION, World, pull_secret};
 
