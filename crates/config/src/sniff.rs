@@ -31,7 +31,8 @@ pub fn sniff(name: &str, bytes: &[u8]) -> FileKind {
         let name = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
         name.is_some_and(|(name, _)| name.chars().all(|c| c.is_alphanumeric() || "_-:".contains(c)))
     };
-    let is_json = text.trim_start_matches('\'').starts_with('{');
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !is_remark(line));
+    let is_json = first.is_some_and(|line| line.trim_start_matches('\'').starts_with('{'));
     let lower = text.to_ascii_lowercase();
     match () {
         () if is_json
@@ -52,6 +53,11 @@ pub fn sniff(name: &str, bytes: &[u8]) -> FileKind {
     }
 }
 
+/// A comment or a Markdown fence comes along when a secret is copied from notes.
+fn is_remark(line: &str) -> bool {
+    ["#", "//", "```"].iter().any(|start| line.trim_start().starts_with(start))
+}
+
 fn read_pull_secret(name: &str, text: &str) -> (Vec<RegistryLogin>, Vec<Finding>) {
     let mut findings = Vec::new();
     let mut malformed = |problem: String, fix: &str| {
@@ -67,7 +73,14 @@ fn read_pull_secret(name: &str, text: &str) -> (Vec<RegistryLogin>, Vec<Finding>
     let logins = match auths {
         Ok(auths) => pull_secret::logins(&auths, &mut malformed),
         Err(problem) => {
-            malformed(problem, "Download it again, and save it unchanged.");
+            let fix = match text.lines().position(is_remark) {
+                Some(index) => &format!(
+                    "Remove line {}. JSON has no comments and no Markdown fences.",
+                    index + 1
+                ),
+                None => "Download it again, and save it unchanged.",
+            };
+            malformed(problem, fix);
             Vec::new()
         }
     };
@@ -90,6 +103,19 @@ mod tests {
             ("{\n \"baseDomain\": \"a\",\n \"hosts\": []}", FileKind::Config),
         ] {
             assert_eq!(sniff("it", text.as_bytes()), kind, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_comment_or_a_fence_in_a_pull_secret_is_named_with_its_line() {
+        let auths = r#""auths": {"a.test": {"auth": "YTpi"}}"#;
+        for (text, line) in [
+            (format!("# For the lab.\n\n{{{auths}}}"), "line 1."),
+            (format!("```json\n{{{auths}}}\n```"), "line 1."),
+            (format!("{{\n  // For the lab.\n{auths}}}"), "line 2."),
+        ] {
+            let FileKind::PullSecret(_, findings) = sniff("it", text.as_bytes()) else { panic!() };
+            assert!(format!("{findings:?}").contains(line), "{findings:?}");
         }
     }
 

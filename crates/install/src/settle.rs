@@ -82,7 +82,8 @@ pub(crate) async fn settle(
         (None, None) => (Identity::generate(&config.name), state::generate_keys()?),
     };
     Ok(Settled {
-        platform: PlatformKind::of_config(&config.platform).ok_or_else(unsupported_platform)?,
+        platform: PlatformKind::of_config(&config.platform)
+            .ok_or_else(|| unsupported_platform(&config.platform))?,
         intent: document.intent(Target::Kubernetes),
         default_architecture: checked.default_architecture,
         config,
@@ -172,9 +173,17 @@ fn written_config<'a>(
     Err(Failure::new(Stage::Config, finding))
 }
 
-fn unsupported_platform() -> Failure {
-    let summary = "this slipway installs Kubernetes only on local nodes, on hosts that exist, and on AWS and vSphere";
-    let fix = "Use `platform: {local: {}}`, aws or vsphere, or list hosts in platform.none.hosts.";
+fn unsupported_platform(platform: &slipway_config::Platform) -> Failure {
+    let (summary, fix) = match platform.key() {
+        "none" => (
+            "platform.none lists no hosts to install Kubernetes on".to_owned(),
+            "List them in platform.none.hosts, or use `platform: {local: {}}` for this machine.",
+        ),
+        other => (
+            format!("slipway cannot create machines for Kubernetes on {other}"),
+            "Create them yourself and list them in platform.none.hosts, or use local, aws or vsphere.",
+        ),
+    };
     let finding = Finding::fail("platform.unsupported", summary).field("platform").fix(fix);
     Failure::new(Stage::Config, finding)
 }

@@ -21,6 +21,7 @@ fn refusals() {
     let config = ("install-config.yaml", CONFIG);
     let mistyped =
         format!("{CONFIG}controlPlane: {{replicas: 2}}\nnetworking: {{serviceNetwork: [x]}}\n");
+    let no_hosts = CONFIG.replace("local: {egress: false}", "none: {}");
     let state = |text| (".slipway/state.json", text);
     let cases: &[(&[_], _)] = &[
         (&[], "create cluster"),
@@ -40,6 +41,7 @@ fn refusals() {
         (&[], "gather --skip-check dns.missng --skip-check dns.missng"),
         (&[("install-config.yml", CONFIG)], "create cluster --release kubernetes"),
         (&[("install-config.yaml", &mistyped)], "create cluster"),
+        (&[("install-config.yaml", &no_hosts)], "create cluster --release kubernetes"),
         (&[config], "create install-config"),
         (&[config], "create ignition-configs"),
         (&[config], "create single-node-ignition-config"),
