@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod adversity;
+mod air_gap;
 mod aws;
 mod aws_hosts;
 mod building;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use slipway_testbed::{Hosts, Run, Sealed, install_on_machine};
+use slipway_testbed::{Account, Hosts, Run, Sealed, install_on_machine};
 
 use crate::support::{BINARY, Cluster, ENVIRONMENT, PATIENCE, build_release, seal};
 
@@ -13,6 +13,11 @@ const BUSYBOX: (&str, &str) = (
     "busybox:1.37",
     "$(slipway --dir demo status -o json | grep -o 'slipway.invalid/probe:[a-z0-9]*' | head -n 1)",
 );
+
+/// Runs its arguments as `nobody`, whose home is `$0` and whose subordinate ids are in `ranges` there.
+const AS_NOBODY: &str = r#"mount --bind "$0/ranges" /etc/subuid && mount --bind "$0/ranges" /etc/subgid &&
+    cd "$0" && exec setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig keep \
+    env -u XDG_CACHE_HOME -u XDG_RUNTIME_DIR -u SLIPWAY_CACHE HOME="$0" "$@""#;
 
 /// The page's `sh` blocks in order. A `yaml` block is written to the file that its first line names.
 fn script(page: &str) -> String {
@@ -33,31 +38,68 @@ fn guide(name: &str) -> String {
 }
 
 /// A reader, in a folder of their own, whose cluster is `demo`.
-struct Reader(Cluster);
+struct Reader {
+    cluster: Cluster,
+    account: Account,
+}
 
 impl Reader {
-    fn new() -> Self {
+    fn new(account: Account) -> Self {
         let mut cluster = Cluster::unconfigured();
-        cluster.dir = cluster.scratch.path().join("demo");
-        Self(cluster)
+        let home = cluster.scratch.path().to_owned();
+        cluster.dir = home.join("demo");
+        // An ordinary user may be unable to enter the checkout.
+        fs::copy(BINARY, home.join("slipway")).unwrap();
+        if let Account::User = account {
+            install_on_machine(&["uidmap"]).unwrap();
+            fs::write(home.join("ranges"), "nobody:3000000:65536\n").unwrap();
+            let launcher = ["unshare", "--mount", "sh", "-c", AS_NOBODY, home.to_str().unwrap()];
+            cluster.launcher =
+                [&launcher[..], &["./slipway"]].concat().iter().map(|it| it.to_string()).collect();
+        }
+        Self { cluster, account }
+    }
+
+    fn home(&self) -> &Path {
+        self.cluster.scratch.path()
+    }
+
+    /// Gives the reader a copy of the hosts' SSH config and key, and returns the option that names it.
+    fn ssh_option(&self, hosts: &Hosts) -> String {
+        let (config, own) = (hosts.ssh_config(), self.home().join("ssh"));
+        let folder = config.parent().unwrap();
+        Command::new("cp").arg("-r").args([folder, &own]).run(PATIENCE).unwrap();
+        let text = fs::read_to_string(&config).unwrap();
+        let text = text.replace(folder.to_str().unwrap(), own.to_str().unwrap());
+        fs::write(own.join("config"), text).unwrap();
+        format!("--ssh-config {}", own.join("config").display())
     }
 
     /// Returns what the commands print. `changes` put the test's names in place of the page's.
-    fn follow(&self, mut shell: Command, page: &str, changes: &[(&str, &str)]) -> String {
+    fn follow(&self, shell: Command, page: &str, changes: &[(&str, &str)]) -> String {
         let script = changes.iter().fold(script(page), |script, (from, to)| {
             assert!(script.contains(from), "{from}");
             script.replace(from, to)
         });
-        let folder = self.0.scratch.path();
-        shell.args(["-ec", &format!("PATH=$(dirname \"$0\"):$PATH\n{script}"), BINARY]);
-        shell.envs(ENVIRONMENT).env("KUBECONFIG", folder.join("kubeconfig")).env("no_proxy", "*");
-        shell.env_remove("SUDO_USER").current_dir(folder).run(PATIENCE * 4).unwrap()
+        self.run(shell, &script)
+    }
+
+    fn run(&self, mut shell: Command, script: &str) -> String {
+        let home = self.home();
+        if let Account::User = self.account {
+            Command::new("chown").args(["-R", "65534:65534"]).arg(home).run(PATIENCE).unwrap();
+            shell.args(["-c", "exec \"$@\"", "sh", "unshare", "--mount", "sh", "-c", AS_NOBODY]);
+            shell.arg(home).arg("sh");
+        }
+        shell.args(["-ec", &format!("PATH=$PWD:$PATH; export no_proxy='*'\n{script}")]);
+        shell.envs(ENVIRONMENT).env("KUBECONFIG", home.join("kubeconfig"));
+        shell.env_remove("SUDO_USER").current_dir(home).run(PATIENCE * 4).unwrap()
     }
 }
 
 fn follow_locally(name: &str, changes: &[(&str, &str)]) -> String {
     let _sealed = seal();
-    Reader::new().follow(Command::new("sh"), &guide(name), changes)
+    Reader::new(Account::Root).follow(Command::new("sh"), &guide(name), changes)
 }
 
 #[test]
@@ -101,35 +143,42 @@ fn opt_in_upgrading() {
 #[test]
 #[ignore = "needs root and the package mirrors"]
 fn opt_in_production() {
-    let hosts = Hosts::boot(&["cp1", "cp2", "cp3"]).unwrap();
-    drop(seal());
-    let with_ssh = format!("slipway --ssh-config {} ", hosts.ssh_config().display());
-    let changes = [(".example.com, user: ops", ", user: tester"), ("slipway ", &with_ssh)];
-    let printed = Reader::new().follow(hosts.on_network("sh"), &guide("production.md"), &changes);
-    assert_eq!(printed.matches(" Ready ").count(), 3, "{printed}");
+    for account in [Account::Root, Account::User] {
+        let (hosts, reader) = (Hosts::boot(&["cp1", "cp2", "cp3"]).unwrap(), Reader::new(account));
+        // The hosts' network has no way out, so the reader's cache is filled first.
+        reader.run(Command::new("sh"), "slipway create cluster --dry-run --release kubernetes");
+        let with_ssh = format!("slipway {} ", reader.ssh_option(&hosts));
+        let changes = [(".example.com, user: ops", ", user: tester"), ("slipway ", &with_ssh)];
+        let printed = reader.follow(hosts.on_network("sh"), &guide("production.md"), &changes);
+        assert_eq!(printed.matches(" Ready ").count(), 3, "{printed}");
+    }
 }
 
-/// `tests/checks` mirrors and installs OpenShift, against its own registries.
+/// `tests/checks` follows the guide's OpenShift half, against its own registries.
 #[test]
 #[ignore = "needs root and the package mirrors"]
 fn opt_in_air_gap() {
-    let (page, reader) = (guide("air-gap.md"), Reader::new());
+    let page = guide("air-gap.md");
     let (outside, inside) = page.split_once("\nInside, ").unwrap();
+    let inside = inside.split_once("## OpenShift").unwrap().0;
     let disk = ("/media/disk", "disk");
-    reader.follow(Command::new("sh"), outside, &[disk]);
+    let readers = [Account::Root, Account::User].map(Reader::new);
+    for reader in &readers {
+        reader.follow(Command::new("sh"), outside, &[disk]);
+    }
     let _sealed = Sealed::enter().unwrap();
-    let image = ("/media/disk/app.tar", "demo/.slipway/release/images/probe.tar");
-    let mut shell = Command::new("sh");
-    shell.env("SLIPWAY_CACHE", reader.0.scratch.path().join("empty-cache"));
-    let printed =
-        reader.follow(shell, inside.split_once("## OpenShift").unwrap().0, &[image, disk]);
-    assert!(printed.contains("slipway.invalid/probe:"), "{printed}");
+    for reader in readers {
+        let image = ("/media/disk/app.tar", "demo/.slipway/release/images/probe.tar");
+        let no_cache = ("slipway --dir", "SLIPWAY_CACHE=empty-cache slipway --dir");
+        let printed = reader.follow(Command::new("sh"), inside, &[image, disk, no_cache]);
+        assert!(printed.contains("slipway.invalid/probe:"), "{printed}");
+    }
 }
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
 fn a_failed_openshift_install() {
-    let (hosts, reader) = (Hosts::boot(&["boot", "m0"]).unwrap(), Reader::new());
+    let (hosts, reader) = (Hosts::boot(&["boot", "m0"]).unwrap(), Reader::new(Account::User));
     let add_core =
         "useradd -m -p '*' core; echo 'core ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/core";
     for host in ["boot", "m0"] {
@@ -137,15 +186,15 @@ fn a_failed_openshift_install() {
     }
     let fail = r#"systemd-run --wait --unit bootkube sh -c 'echo "F0304 05:06:07.1 1 a.go:1] could not find any bootstrap node IPs"; sleep 1; exit 1'; true"#;
     hosts.run("boot", fail, PATIENCE).unwrap();
-    let prod = reader.0.scratch.path().join("prod");
+    let prod = reader.home().join("prod");
     fs::create_dir(&prod).unwrap();
     let log = "level=error msg=Bootstrap failed to complete: timed out waiting for the condition\n";
     fs::write(prod.join(".openshift_install.log"), log).unwrap();
-    let master = format!("m0 --ssh-config {}", hosts.ssh_config().display());
+    let master = format!("m0 {}", reader.ssh_option(&hosts));
     let changes = [("192.0.2.10", "boot"), ("192.0.2.11", &master)];
     let page = guide("failed-openshift-install.md");
     let printed = reader.follow(hosts.on_network("sh"), &page, &changes);
     assert!(printed.starts_with("These logs show only symptoms"), "{printed}");
-    let html = fs::read_to_string(reader.0.scratch.path().join("cause.html")).unwrap();
+    let html = fs::read_to_string(reader.home().join("cause.html")).unwrap();
     assert!(html.contains("node.no-usable-ip"), "{printed}");
 }
