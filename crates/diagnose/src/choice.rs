@@ -4,7 +4,7 @@
 //! killed its program, be near the installer's last word, or still recur at the end. A `certain`
 //! match that has stopped counts only if the install failed and the cause's symptom still recurs.
 //! A `weak` match always needs its symptom, and yields to a fatal line that nothing explains. In an
-//! excerpt, any match is enough. A line that was got over never is.
+//! excerpt, any match is enough, unless the error was later resolved.
 //!
 //! Of the causes that remain, one that explains another comes first. Then comes the stronger
 //! pattern, then the line that was fatal or killed its unit, then the earlier line. With no cause,
@@ -26,7 +26,7 @@ const TELLING: i32 = 70;
 
 pub(crate) type Chosen<'a> = (&'a Cause, &'a Sighting);
 
-/// Lines that were got over come last, and before them those that only passed by.
+/// Resolved errors come last, and before them those that stopped recurring.
 pub(crate) fn standing(sighting: &Sighting) -> (bool, bool) {
     (sighting.is_recovered, sighting.presence == Presence::Passing)
 }

@@ -7,26 +7,30 @@ use std::path::{Path, PathBuf};
 
 use slipway_diagnose::Catalog;
 
-const INTRODUCTION: &str = "# Causes
+const INTRODUCTION: &str = "# Findings
 
-This page lists every finding's id. `slipway explain ID` prints its fix, its symptoms and example lines. A † marks a finding that ends a wait.
-This page is generated from `crates/diagnose/causes/` by `UPDATE=1 cargo test --test manual`.
+`slipway explain ID` prints a finding's fix, its symptoms and example lines. A † marks one that ends a wait.
+This page is generated from `crates/diagnose/causes/`.
 ";
 
 fn page(catalog: &Catalog) -> String {
     let (mut ids, mut page, mut last_area) = (catalog.ids(), INTRODUCTION.to_owned(), "");
     ids.sort_by_key(|id| (id.contains('.'), id.clone()));
+    let mut harmless = Vec::new();
     for id in &ids {
         let (area, entry) =
             (id.split_once('.').map_or("Any command", |it| it.0), catalog.explain(id).unwrap());
-        if std::mem::replace(&mut last_area, area) != area {
-            page += &format!("\n## {area}\n\n| Id | Meaning |\n|---|---|\n");
+        if entry.fix == "Nothing." {
+            harmless.push(format!("`{id}`"));
+            continue;
         }
-        let (mark, meaning) =
-            (if entry.ends_wait { " †" } else { "" }, entry.meaning.replace('|', "\\|"));
-        page += &format!("| `{id}`{mark} | {meaning} |\n");
+        if std::mem::replace(&mut last_area, area) != area {
+            page += &format!("\n## {area}\n\n");
+        }
+        let mark = if entry.ends_wait { "†" } else { "" };
+        page += &format!("- `{id}`{mark}: {}\n", entry.meaning);
     }
-    page
+    page + &format!("\n## Findings that need no fix\n\n{}.\n", harmless.join(", "))
 }
 
 #[test]

@@ -98,9 +98,10 @@ impl Error {
                 "release.version-unknown",
                 "Choose one of these or a patch of it, or build another with `release new --recipe FILE`.",
             ),
-            Self::Recipe { .. } => {
-                ("release.recipe-invalid", "Correct the recipe; docs/release.md has its format.")
-            }
+            Self::Recipe { .. } => (
+                "release.recipe-invalid",
+                "Correct the recipe; the built-in kubernetes.yaml describes each field.",
+            ),
             Self::NoApt { .. } => (
                 "package.unavailable",
                 "Let slipway reach upstream's downloads and images. Or run `slipway release new \

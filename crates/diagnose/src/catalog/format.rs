@@ -1,4 +1,7 @@
-//! A catalog file as it is written. docs/diagnosis.md describes each key.
+//! A catalog file as it is written. docs/diagnosis.md describes the keys of a cause.
+//!
+//! An expression sees the whole line, with escapes decoded and white space collapsed. One without
+//! literal text is slow, since no quick search can rule lines out for it.
 
 use std::collections::BTreeMap;
 
@@ -28,6 +31,7 @@ pub(super) struct Cause {
     pub(super) id: String,
     pub(super) meaning: String,
     pub(super) fix: String,
+    /// With this, a `certain` match that kills a unit or occurs three times ends a wait.
     #[serde(default)]
     pub(super) fatal: bool,
     #[serde(default)]
@@ -47,6 +51,7 @@ pub(super) struct Cause {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Pattern {
+    /// The program that prints the line.
     pub(super) from: String,
     pub(super) line: Vec<String>,
     pub(super) not: Vec<String>,
@@ -66,20 +71,25 @@ pub(crate) enum Strength {
     Certain,
 }
 
+/// A `[[symptom]]` is what a cause leads to, and is never named as the cause.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Symptom {
     pub(super) id: String,
     pub(super) meaning: String,
+    /// What to look at next, if no cause is found.
     pub(super) next: String,
+    /// With this, a symptom that lasts until the end of the logs means that the install failed.
     pub(super) breaks: Option<Breaks>,
     pub(super) pattern: Vec<Pattern>,
 }
 
+/// A `[[noise]]` keeps a line out of the clues.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Noise {
     pub(super) why: String,
+    /// With this, the line is ignored entirely.
     #[serde(default)]
     pub(super) harmless: bool,
     pub(super) line: Vec<String>,
@@ -97,6 +107,7 @@ pub(crate) enum Breaks {
     Pod,
 }
 
+/// A `[[statement]]` is a line in which a program reports its progress, such as an installer's last.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Statement {

@@ -104,7 +104,7 @@ impl<'a> Course<'a> {
 
     pub(super) fn fate(&self, entry: &'a Entry) -> Fate<'a> {
         let is_ignored = entry.context[1].first().is_some_and(|it| it.ends_with("...ignoring"));
-        let is_recovered = entry.last < self.runs.passed || is_ignored || self.is_got_over(entry);
+        let is_recovered = entry.last < self.runs.passed || is_ignored || self.is_resolved(entry);
         let death = self.deaths.get(&std::ptr::from_ref(entry)).copied().filter(|_| !is_recovered);
         let has_faded =
             death.is_none() && entry.header.level < Level::Fatal && self.is_long_past(entry);
@@ -152,7 +152,7 @@ impl<'a> Course<'a> {
             })
     }
 
-    fn is_got_over(&self, entry: &'a Entry) -> bool {
+    fn is_resolved(&self, entry: &'a Entry) -> bool {
         let events = self.events.get(self.speaker(entry)).map_or(&[][..], Vec::as_slice);
         let latest = |wanted: fn(&Event) -> bool| {
             let mut own =

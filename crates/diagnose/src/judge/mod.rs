@@ -1,6 +1,6 @@
-//! Weighing a log's lines against each other: which killed a unit, and which were got over.
+//! Weighing a log's lines against each other: which killed a unit, and which were resolved.
 //!
-//! An error was got over if its unit later succeeded, the installer went on, or a line of its
+//! An error was resolved if its unit later succeeded, the installer went on, or a line of its
 //! cause's `mended_by` follows. A pull that fails and later succeeds is therefore recognised only
 //! by its unit's success or by the error's age.
 
@@ -192,7 +192,7 @@ impl<'a> Judge<'a> {
                         && self.catalog.causes[*cause].mended_by.iter().any(later);
                     let strength = match strength {
                         Strength::Weak if fate.has_faded => continue,
-                        // Had the container not got over it, its present log would say it too.
+                        // Had the container not recovered, its present log would say it too.
                         _ if names::stem(self.log.name) == "previous" => Strength::Weak,
                         Strength::Likely if fate.has_faded => Strength::Weak,
                         Strength::Certain if fate.has_faded => Strength::Likely,

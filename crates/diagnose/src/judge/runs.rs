@@ -21,7 +21,7 @@ pub(crate) enum LastWord {
 #[derive(Default)]
 pub(super) struct Runs {
     pub(super) last_word: Option<LastWord>,
-    /// Lines before this place have been got over, or belong to an earlier run.
+    /// Lines before this place have been resolved, or belong to an earlier run.
     pub(super) passed: usize,
     /// The place of the last word, if that is a failure.
     pub(super) failed_at: Option<usize>,

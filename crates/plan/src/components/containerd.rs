@@ -1,4 +1,5 @@
 //! containerd, with the config format of its version.
+//! For the versions that have not run, these settings are taken from containerd's source.
 
 use serde_json::{Map, Value, json};
 

@@ -1,4 +1,35 @@
-# A whole recipe, from which minors.yaml derives one for each minor. docs/release.md describes the format.
+# The recipe of a Kubernetes release. minors.yaml derives one for each minor from it.
+# To build your own, edit a copy and pass it to `slipway release new --recipe`.
+#
+# A recipe must have the components kubernetes, etcd, containerd, runc, cni-plugins, coredns,
+# catatonit, busybox and ca-certificates. Unused files of the component `libraries` are left out.
+# A missing library, or a program of another architecture, fails the build.
+#
+# A component has:
+#   files         Paths in bin/, cni/, lib/ or share/. A * in the file name takes every match.
+#   links         More names for a file, in its folder.
+#   endOfSupport  The last day of upstream's support, by version or series.
+#   sources       Where to get it. They are tried in order.
+#
+# A source has one of upstream, conda, apt and image, and may have paths:
+#   upstream      A `version` and `downloads`. A download has a `url`, with `sha256` by
+#                 architecture, the address of `checksums`, or both. Addresses may use {version} and
+#                 {arch}, and `checksums` also {url}. A download is a tarball, a .deb or a .conda,
+#                 unless `file` gives its path in the release.
+#   conda         A `version`, `packages` as hashes by SUBDIR/FILE, and optionally a `channel`,
+#                 which is a name or a URL.
+#   apt           `packages`, of which the first gives the version, and optionally `minimumVersion`.
+#                 `withLibraries: true` takes the library packages among them and their
+#                 dependencies. `suite` takes programs from another suite of Debian's, if they fit
+#                 the release's glibc.
+#   image         A `version`, and pull specs with digests in `from`. A file is taken from the last
+#                 layer that has it, of the last image that has it.
+#   paths         Where this source keeps a file or a folder, if not at the same path. A * matches
+#                 within one name, a leading usr/ is ignored, and sbin/ counts as bin/. Several
+#                 matches for a .crt file are joined.
+#
+# `bootImages` names what a cloud's new machines boot from, by architecture. For `aws` it has an
+# `owner` and a `name` pattern, and for `vsphere` an OVA's `url` with its `sha256` or `checksums`.
 format: 1
 components:
 - name: kubernetes

@@ -1,4 +1,4 @@
-//! The recipe file's structure. `docs/release.md` describes each field.
+//! The recipe file's structure. The opening comment of `kubernetes.yaml` describes each field.
 
 use std::collections::BTreeMap;
 

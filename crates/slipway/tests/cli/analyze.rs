@@ -56,7 +56,7 @@ fn a_cause_on_one_host_is_linked_to_the_symptom_on_another() {
 }
 
 #[test]
-fn an_error_that_was_got_over_is_not_the_cause() {
+fn an_error_that_was_resolved_is_not_the_cause() {
     let (starting, started) = (
         unit("Starting Download the OpenShift Release Image..."),
         unit("Started Download the OpenShift Release Image."),
