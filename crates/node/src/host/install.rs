@@ -127,7 +127,7 @@ pub(super) fn real(path: &str) -> PathBuf {
     path.canonicalize().ok().or_else(beside).unwrap_or(path.to_owned())
 }
 
-fn note(path: &Path, found: &mut BTreeSet<PathBuf>) {
+pub(super) fn note(path: &Path, found: &mut BTreeSet<PathBuf>) {
     let Ok(facts) = path.symlink_metadata() else { return };
     found.insert(path.to_owned());
     if facts.is_dir() && found.len() < MAX_NOTED {

@@ -2,6 +2,7 @@
 
 mod account;
 pub(crate) mod addresses;
+mod cni_files;
 mod firewall;
 mod install;
 mod listen;

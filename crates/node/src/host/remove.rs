@@ -11,7 +11,7 @@ use slipway_system::process::Input;
 
 use super::install::{Before, UNIT, UNIT_FILE, real, written_to};
 use super::processes::{disable_unit, end_processes};
-use super::{TOOL_LIMIT, firewall, mounts_below, read, run, volumes};
+use super::{TOOL_LIMIT, cni_files, firewall, mounts_below, read, run, volumes};
 use crate::network_controller::{GUARD_TABLE, POLICY_TABLE};
 use crate::process::run_tool;
 use crate::{Error, files, network, protocols, users_files};
@@ -46,7 +46,11 @@ pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
             unmount_new(&real(volumes), &before)?;
         }
         for root in written_to().map(real) {
-            if !is_as_noted(&root, &before) || is_used_by_another_engine(&root) {
+            if !is_as_noted(&root, &before)
+                || is_used_by_another_engine(&root)
+                || cni_files::is_shared_with_another_engine(&root)
+                    && cni_files::remove_own(&root, &before.paths)?
+            {
                 left.extend(root.exists().then_some(root));
                 continue;
             }

@@ -58,7 +58,12 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     cluster.sh("w1", "rm /opt/slipway/bin/slipway");
     // Docker has come since the install, and keeps its images in containerd's store.
     cluster.sh("w1", "mkdir -p /var/lib/docker/volumes; touch /var/lib/containerd/mine");
+    // So has podman, which keeps its networks beside the cluster's.
+    cluster.sh("w1", "mkdir -p /var/lib/containers/storage/vfs; touch /etc/cni/net.d/lab.conflist");
     let said = cluster.run("destroy cluster --yes -o json");
+    assert!(said.contains("/etc/cni on w1 is left") && !said.contains("/opt/cni on w1"), "{said}");
+    let cni_files = "find /etc/cni /opt/cni ! -type d 2>/dev/null; true";
+    assert_eq!(cluster.sh("w1", cni_files), "/etc/cni/net.d/lab.conflist\n");
     assert!(said.contains("/var/lib/containerd on w1 is left"), "{said}");
     cluster.sh("w1", "ls /var/lib/containerd/mine");
     for host in ["cp1", "w1"] {

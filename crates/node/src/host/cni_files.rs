@@ -1,0 +1,68 @@
+//! The CNI folders at a host's removal. podman and nerdctl keep their networks and plugins there too.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use slipway_plan::{CNI_CONFIG, paths};
+use slipway_state::{paths_in, read_limited, remove_if_present};
+
+use super::install::{note, real};
+use crate::Error;
+
+const FOLDERS: [&str; 2] = ["/etc/cni", "/opt/cni"];
+/// Where podman and nerdctl keep their data, once they have run.
+const OTHER_ENGINES: [&str; 2] = ["/var/lib/containers/storage", "/var/lib/nerdctl"];
+const MAX_LAUNCHER_BYTES: u64 = 4 << 10;
+
+pub(super) fn is_shared_with_another_engine(root: &Path) -> bool {
+    FOLDERS.iter().any(|folder| real(folder) == root)
+        && OTHER_ENGINES.iter().any(|data| paths_in(data).next().is_some())
+}
+
+/// Removes the files that slipway wrote, and returns whether any other file is newer than the
+/// install. Such a file may be an add-on's or the other engine's, which cannot be told apart.
+pub(super) fn remove_own(root: &Path, earlier: &BTreeSet<PathBuf>) -> Result<bool, Error> {
+    let mut found = BTreeSet::new();
+    note(root, &mut found);
+    let new = found.difference(earlier).filter(|path| path.is_symlink() || !path.is_dir());
+    let (own, others): (Vec<_>, Vec<_>) = new.partition(|path| is_own(path));
+    own.into_iter().try_for_each(|path| remove_if_present(path))?;
+    Ok(!others.is_empty())
+}
+
+/// A plugin of slipway's is a link into the release, or a short script that starts a program there.
+fn is_own(path: &Path) -> bool {
+    let starts_release = || {
+        let script = read_limited(path, MAX_LAUNCHER_BYTES).ok().flatten().unwrap_or_default();
+        String::from_utf8_lossy(&script).contains(paths::RELEASE)
+    };
+    path.file_name() == Path::new(CNI_CONFIG).file_name()
+        || match fs::read_link(path) {
+            Ok(target) => target.starts_with(paths::RELEASE),
+            Err(_) => path.is_file() && starts_release(),
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_slipways_files_go_and_only_new_ones_of_others_count() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        fs::write(path("older"), "").unwrap();
+        fs::write(path("10-slipway.conflist"), "{}").unwrap();
+        fs::write(path("ptp"), "#!/bin/sh\nexec /opt/slipway/cni/ptp\n").unwrap();
+        std::os::unix::fs::symlink("/opt/slipway/cni/portmap", path("portmap")).unwrap();
+        fs::create_dir(path("empty")).unwrap();
+        let earlier = BTreeSet::from([path("older")]);
+        assert!(!remove_own(folder.path(), &earlier).unwrap());
+
+        fs::write(path("lab.conflist"), "{}").unwrap();
+        assert!(remove_own(folder.path(), &earlier).unwrap());
+        let left = BTreeSet::from_iter(paths_in(folder.path()));
+        assert_eq!(left, ["empty", "lab.conflist", "older"].map(path).into());
+    }
+}
