@@ -59,8 +59,10 @@ fn a_mistake_is_named_with_its_place() {
         ("{cni: .}", "{cin: .}", "paths: \"cin\""),
         ("- apt: {packages: [passt]}", "- paths: {}", "exactly one of"),
     ] {
-        assert!(BUILTIN.contains(right), "{right}");
-        assert_fails(read(BUILTIN.replacen(right, wrong, 1)), "release.recipe-invalid", words);
+        // The opening comment quotes some of these too.
+        let recipe = &BUILTIN[BUILTIN.find("format: 1").unwrap()..];
+        assert!(recipe.contains(right), "{right}");
+        assert_fails(read(recipe.replacen(right, wrong, 1)), "release.recipe-invalid", words);
     }
 }
 
