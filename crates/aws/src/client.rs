@@ -61,7 +61,10 @@ fn read_ca_bundle(path: &Path) -> Result<String, Error> {
         .map_err(|error| Error::CaBundle(error.to_string()))?
         .ok_or_else(|| Error::CaBundle(format!("{} does not exist", path.display())))?;
     let text = slipway_text::decode(&bytes, slipway_text::Malformed::Replace);
-    text.map(Into::into).map_err(|error| Error::CaBundle(error.to_string()))
+    match text.map_err(|error| Error::CaBundle(error.to_string()))? {
+        text if text.contains("-----BEGIN CERTIFICATE-----") => Ok(text.into()),
+        _ => Err(Error::CaBundle(format!("{} holds no certificate", path.display()))),
+    }
 }
 
 impl Client {

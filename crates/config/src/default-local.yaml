@@ -1,4 +1,4 @@
-# A Kubernetes cluster on this machine. Every field is in slipway's docs/configuration.md.
+# A Kubernetes cluster on this machine. `slipway explain` describes every field.
 apiVersion: v1
 release: kubernetes
 metadata:

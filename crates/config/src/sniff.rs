@@ -18,7 +18,9 @@ pub enum FileKind {
 /// Goes by the content, since none of the three has a fixed name.
 pub fn sniff(name: &str, bytes: &[u8]) -> FileKind {
     let Ok(text) = yaml::decode(bytes) else { return FileKind::Config };
-    let text = text.trim();
+    let remark = text.lines().position(is_remark).map(|index| index + 1);
+    let without_remarks = Vec::from_iter(text.lines().filter(|line| !is_remark(line))).join("\n");
+    let (whole, text) = (text.trim(), without_remarks.trim());
     let is_key = |line: &str, keys: &[&str]| {
         line.split([':', '"'])
             .next()
@@ -31,16 +33,15 @@ pub fn sniff(name: &str, bytes: &[u8]) -> FileKind {
         let name = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
         name.is_some_and(|(name, _)| name.chars().all(|c| c.is_alphanumeric() || "_-:".contains(c)))
     };
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !is_remark(line));
-    let is_json = first.is_some_and(|line| line.trim_start_matches('\'').starts_with('{'));
+    let is_json = text.trim_start_matches('\'').starts_with('{');
     let lower = text.to_ascii_lowercase();
     match () {
         () if is_json
-            && !["apiversion", "basedomain", "pullsecret", "hosts\""]
+            && !["apiversion", "basedomain", "pullsecret", "hosts\"", "hosts: "]
                 .iter()
                 .any(|it| lower.contains(it)) =>
         {
-            let (logins, findings) = read_pull_secret(name, text.trim_matches('\''));
+            let (logins, findings) = read_pull_secret(name, whole.trim_matches('\''), remark);
             FileKind::PullSecret(logins, findings)
         }
         () if text.lines().any(is_config_key) || is_json && lower.contains("basedomain") => {
@@ -58,7 +59,12 @@ fn is_remark(line: &str) -> bool {
     ["#", "//", "```"].iter().any(|start| line.trim_start().starts_with(start))
 }
 
-fn read_pull_secret(name: &str, text: &str) -> (Vec<RegistryLogin>, Vec<Finding>) {
+/// `remark` is the number of the first line that is a comment or a fence.
+fn read_pull_secret(
+    name: &str,
+    text: &str,
+    remark: Option<usize>,
+) -> (Vec<RegistryLogin>, Vec<Finding>) {
     let mut findings = Vec::new();
     let mut malformed = |problem: String, fix: &str| {
         findings.push(
@@ -73,11 +79,10 @@ fn read_pull_secret(name: &str, text: &str) -> (Vec<RegistryLogin>, Vec<Finding>
     let logins = match auths {
         Ok(auths) => pull_secret::logins(&auths, &mut malformed),
         Err(problem) => {
-            let fix = match text.lines().position(is_remark) {
-                Some(index) => &format!(
-                    "Remove line {}. JSON has no comments and no Markdown fences.",
-                    index + 1
-                ),
+            let fix = match remark {
+                Some(line) => {
+                    &format!("Remove line {line}. JSON has no comments and no Markdown fences.")
+                }
                 None => "Download it again, and save it unchanged.",
             };
             malformed(problem, fix);
@@ -99,6 +104,7 @@ mod tests {
                 FileKind::Inventory,
             ),
             ("all:\n  vars:\n    audit:\n      apiVersion: v1", FileKind::Inventory),
+            ("# The lab.\n{\nall: {hosts: {m: {}}}}", FileKind::Inventory),
             ("platform:\n  none:\n    hosts: []\napiVersion: v1", FileKind::Config),
             ("{\n \"baseDomain\": \"a\",\n \"hosts\": []}", FileKind::Config),
         ] {
@@ -110,7 +116,8 @@ mod tests {
     fn a_comment_or_a_fence_in_a_pull_secret_is_named_with_its_line() {
         let auths = r#""auths": {"a.test": {"auth": "YTpi"}}"#;
         for (text, line) in [
-            (format!("# For the lab.\n\n{{{auths}}}"), "line 1."),
+            (format!("# The lab's pullSecret.\n\n{{{auths}}}"), "line 1."),
+            (format!("\n{{{auths}}}\n# For the lab."), "line 3."),
             (format!("```json\n{{{auths}}}\n```"), "line 1."),
             (format!("{{\n  // For the lab.\n{auths}}}"), "line 2."),
         ] {

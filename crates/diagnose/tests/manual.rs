@@ -9,7 +9,7 @@ use slipway_diagnose::Catalog;
 
 const INTRODUCTION: &str = "# Findings
 
-`slipway explain ID` prints a finding's fix, its symptoms and example lines. A † marks one that ends a wait.
+`slipway explain ID` prints a finding's fix, its symptoms and example lines. A † marks one that stops `create cluster` and `wait-for` early.
 This page is generated from `crates/diagnose/causes/`.
 ";
 

@@ -131,7 +131,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         change: Change,
     },
-    /// Find every mistake in a config, and what would make its install fail
+    /// Check a config, and find what would make its install fail
     Preflight {
         /// A config, an Ansible inventory, a pull secret, a cluster directory, or - for standard input
         #[arg(value_name = "FILE")]
@@ -277,7 +277,7 @@ pub(crate) struct Change {
     /// Run the checks and print the plan, and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// How long each step may take, such as one node's drain and restart
+    /// How long each step may take, such as one node's restart
     #[arg(long, value_name = "D", value_parser = timeout, default_value = "10m")]
     pub(crate) timeout: Duration,
 }

@@ -31,7 +31,7 @@ pub fn explain(path: &str) -> Result<Explanation, Finding> {
         let field = fields_of(shape).iter().find(|field| field.name.eq_ignore_ascii_case(name));
         let field = field.ok_or_else(|| unknown(name, &found.join("."), shape))?;
         (shape, about) = (field.shape, field.help());
-        openshift_only |= field.openshift_only;
+        openshift_only |= is_never_for_kubernetes(field);
         found.push(field.name);
     }
     let describe = |field: String, shape, about: &str, openshift_only| Explanation {
@@ -46,11 +46,15 @@ pub fn explain(path: &str) -> Result<Explanation, Finding> {
             field.name.to_owned(),
             field.shape,
             field.about,
-            openshift_only || field.openshift_only,
+            openshift_only || is_never_for_kubernetes(field),
         )
     };
     let fields = fields_of(shape).iter().map(child).collect();
     Ok(Explanation { fields, ..describe(found.join("."), shape, &about, openshift_only) })
+}
+
+fn is_never_for_kubernetes(field: &Field) -> bool {
+    field.openshift_only && !field.counts_on_clouds
 }
 
 fn fields_of(shape: Shape) -> &'static [Field] {
@@ -94,4 +98,14 @@ fn unknown(name: &str, parent: &str, shape: Shape) -> Finding {
         _ => format!("Did you mean {}?", guesses.join(" or ")),
     };
     Finding::fail("usage", format!("there is no field {}", below(parent, name))).fix(fix)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_field_that_kubernetes_uses_in_a_cloud_is_not_called_openshift_only() {
+        let marks = ["publish", "compute.platform.aws.type", "fips"]
+            .map(|field| super::explain(field).unwrap().openshift_only);
+        assert_eq!(marks, [false, false, true]);
+    }
 }

@@ -141,7 +141,7 @@ const KUBERNETES: &[Field] = &[
     ),
     field("files", List(&Record(FILE)), "Files to put on nodes, such as an audit policy."),
     field("registries", List(&Record(REGISTRY)), "Mirrors for pulls by tag, and plain HTTP."),
-    field("loadBalancer", Text, "None leaves LoadBalancer services to another controller.")
+    field("loadBalancer", Text, "Whether slipway serves LoadBalancer services.")
         .one_of(&["BuiltIn", "None"]),
     field("certificateLifetime", Text, "How long certificates last, such as 8760h."),
 ];

@@ -31,7 +31,6 @@ pub(super) struct Cause {
     pub(super) id: String,
     pub(super) meaning: String,
     pub(super) fix: String,
-    /// With this, a `certain` match that kills a unit or occurs three times ends a wait.
     #[serde(default)]
     pub(super) fatal: bool,
     #[serde(default)]

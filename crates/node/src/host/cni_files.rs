@@ -1,4 +1,4 @@
-//! The CNI folders at a host's removal. podman and nerdctl keep their networks and plugins there too.
+//! The CNI folders at a host's removal. podman and nerdctl keep their own files there too.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,9 +8,10 @@ use slipway_plan::{CNI_CONFIG, paths};
 use slipway_state::{paths_in, read_limited, remove_if_present};
 
 use super::install::{note, real};
+use super::mounts_below;
 use crate::Error;
 
-const FOLDERS: [&str; 2] = ["/etc/cni", "/opt/cni"];
+const FOLDERS: [&str; 3] = ["/etc/cni", "/opt/cni", "/var/lib/cni"];
 /// Where podman and nerdctl keep their data, once they have run.
 const OTHER_ENGINES: [&str; 2] = ["/var/lib/containers/storage", "/var/lib/nerdctl"];
 const MAX_LAUNCHER_BYTES: u64 = 4 << 10;
@@ -26,16 +27,18 @@ pub(super) fn remove_own(root: &Path, earlier: &BTreeSet<PathBuf>) -> Result<boo
     let mut found = BTreeSet::new();
     note(root, &mut found);
     let new = found.difference(earlier).filter(|path| path.is_symlink() || !path.is_dir());
-    let (own, others): (Vec<_>, Vec<_>) = new.partition(|path| is_own(path));
+    let mounts = mounts_below(root);
+    let is_behind_mount = |path: &Path| mounts.iter().any(|it| it != root && path.starts_with(it));
+    let (own, others): (Vec<_>, Vec<_>) = new.partition(|it| !is_behind_mount(it) && is_own(it));
     own.into_iter().try_for_each(|path| remove_if_present(path))?;
     Ok(!others.is_empty())
 }
 
-/// A plugin of slipway's is a link into the release, or a short script that starts a program there.
+/// A plugin of slipway's is a link into the release, or a script for the release's shell.
 fn is_own(path: &Path) -> bool {
     let starts_release = || {
         let script = read_limited(path, MAX_LAUNCHER_BYTES).ok().flatten().unwrap_or_default();
-        String::from_utf8_lossy(&script).contains(paths::RELEASE)
+        script.starts_with(format!("#!{}/", paths::BIN).as_bytes())
     };
     path.file_name() == Path::new(CNI_CONFIG).file_name()
         || match fs::read_link(path) {
@@ -54,15 +57,15 @@ mod tests {
         let path = |name| folder.path().join(name);
         fs::write(path("older"), "").unwrap();
         fs::write(path("10-slipway.conflist"), "{}").unwrap();
-        fs::write(path("ptp"), "#!/bin/sh\nexec /opt/slipway/cni/ptp\n").unwrap();
+        fs::write(path("ptp"), "#!/opt/slipway/bin/busybox sh\n").unwrap();
         std::os::unix::fs::symlink("/opt/slipway/cni/portmap", path("portmap")).unwrap();
         fs::create_dir(path("empty")).unwrap();
         let earlier = BTreeSet::from([path("older")]);
         assert!(!remove_own(folder.path(), &earlier).unwrap());
 
-        fs::write(path("lab.conflist"), "{}").unwrap();
+        fs::write(path("mine"), "#!/bin/sh\nexec /opt/slipway/cni/ptp\n").unwrap();
         assert!(remove_own(folder.path(), &earlier).unwrap());
         let left = BTreeSet::from_iter(paths_in(folder.path()));
-        assert_eq!(left, ["empty", "lab.conflist", "older"].map(path).into());
+        assert_eq!(left, ["empty", "mine", "older"].map(path).into());
     }
 }

@@ -41,7 +41,7 @@ fn a_mistake_is_named_with_its_place() {
     for (right, wrong, words) in [
         ("format: 1", "format: 2", "it has format 2"),
         ("format: 1", "```yaml\nformat: 1", "remove the Markdown fences"),
-        ("  files: [bin/runc]", "\tfiles: [bin/runc]", "tab"),
+        ("  - bin/kube-apiserver", "\t- bin/kube-apiserver", "indent with spaces"),
         ("  files: [bin/runc]", "  fiels: [bin/runc]", "line"),
         ("name: etcd", "name: runc", "components[3] (runc): the name"),
         ("name: etcd", "name: store", "needs a component named etcd"),

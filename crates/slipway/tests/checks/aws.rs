@@ -311,10 +311,17 @@ fn signatures_are_real_and_only_a_refused_key_fails() {
 fn a_ca_bundle_or_a_profile_that_cannot_be_read_is_named() {
     let mut account = Account::new();
     let world = &mut account.world;
+    let certificate = &world.registry.certificate;
+    let front =
+        Web::start("0.0.0.0:8443", Some(certificate), |it| it.forward(Moto::ADDRESS)).unwrap();
+    world.user.set("AWS_ENDPOINT_URL", format!("https://r.test:{}", front.address.port()));
     let bundle = world.user.path("ca.pem");
     world.user.set("AWS_CA_BUNDLE", bundle.display().to_string());
     world.preflight("").one("unknown", "platform.api-unreachable", "ca.pem does not exist");
-    world.user.write("ca.pem", b"# Autorit\xe9 de certification\n");
+    let comment = &b"# Autorit\xe9 de certification\n"[..];
+    world.user.write("ca.pem", comment);
+    world.preflight("").one("unknown", "platform.api-unreachable", "holds no certificate");
+    world.user.write("ca.pem", [comment, certificate.pem.as_bytes()].concat());
     world.preflight("").one("pass", "cloud.credentials-accepted", "");
 
     let profile =

@@ -75,6 +75,14 @@ impl Reader {
         format!("--ssh-config {}", own.join("config").display())
     }
 
+    /// Builds the release while the mirrors can still be reached.
+    fn fill_cache(&self, release: &str) {
+        self.run(
+            Command::new("sh"),
+            &format!("slipway create cluster --dry-run --release {release}"),
+        );
+    }
+
     /// Returns what the commands print. `changes` put the test's names in place of the page's.
     fn follow(&self, shell: Command, page: &str, changes: &[(&str, &str)]) -> String {
         let script = changes.iter().fold(script(page), |script, (from, to)| {
@@ -142,11 +150,32 @@ fn opt_in_upgrading() {
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
+fn opt_in_the_local_guides_as_an_ordinary_user() {
+    install_on_machine(&["curl"]).unwrap();
+    let reader = Reader::new(Account::User);
+    for release in ["kubernetes", "kubernetes:1.33", "kubernetes:1.34"] {
+        reader.fill_cache(release);
+    }
+    let _sealed = Sealed::enter().unwrap();
+    for (name, changes, expected) in [
+        ("first-cluster.md", &[BUSYBOX][..], "hello from a pod"),
+        ("coming-from-kind.md", &[], "edited just now"),
+        ("exposing-an-application.md", &[BUSYBOX], "it works"),
+        ("backup-and-recovery.md", &[], "----\n42\n"),
+        ("upgrading.md", &[], "v1.33."),
+    ] {
+        let printed = reader.follow(Command::new("sh"), &guide(name), changes);
+        assert!(printed.contains(expected), "{name}: {printed}");
+        fs::remove_dir_all(&reader.cluster.dir).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
 fn opt_in_production() {
     for account in [Account::Root, Account::User] {
         let (hosts, reader) = (Hosts::boot(&["cp1", "cp2", "cp3"]).unwrap(), Reader::new(account));
-        // The hosts' network has no way out, so the reader's cache is filled first.
-        reader.run(Command::new("sh"), "slipway create cluster --dry-run --release kubernetes");
+        reader.fill_cache("kubernetes");
         let with_ssh = format!("slipway {} ", reader.ssh_option(&hosts));
         let changes = [(".example.com, user: ops", ", user: tester"), ("slipway ", &with_ssh)];
         let printed = reader.follow(hosts.on_network("sh"), &guide("production.md"), &changes);
