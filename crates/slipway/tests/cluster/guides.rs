@@ -6,18 +6,13 @@ use std::process::Command;
 
 use slipway_testbed::{Account, Hosts, Run, Sealed, install_on_machine};
 
-use crate::support::{BINARY, Cluster, ENVIRONMENT, PATIENCE, build_release, seal};
+use crate::support::{AS_NOBODY, BINARY, Cluster, ENVIRONMENT, PATIENCE, build_release, seal};
 
 /// A sealed cluster can pull nothing, so the release's own busybox takes the place of Docker Hub's.
 const BUSYBOX: (&str, &str) = (
     "busybox:1.37",
     "$(slipway --dir demo status -o json | grep -o 'slipway.invalid/probe:[a-z0-9]*' | head -n 1)",
 );
-
-/// Runs its arguments as `nobody`, whose home is `$0` and whose subordinate ids are in `ranges` there.
-const AS_NOBODY: &str = r#"mount --bind "$0/ranges" /etc/subuid && mount --bind "$0/ranges" /etc/subgid &&
-    cd "$0" && exec setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig keep \
-    env -u XDG_CACHE_HOME -u XDG_RUNTIME_DIR -u SLIPWAY_CACHE HOME="$0" "$@""#;
 
 /// The page's `sh` blocks in order. A `yaml` block is written to the file that its first line names.
 fn script(page: &str) -> String {

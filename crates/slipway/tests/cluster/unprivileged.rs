@@ -8,13 +8,8 @@ use serde_json::json;
 use slipway_testbed::{Run, Sealed, install_on_machine};
 
 use crate::support::{
-    BINARY, Cluster, ENVIRONMENT, PATIENCE, Traces, eventually, seal, serve_page,
+    AS_NOBODY, BINARY, Cluster, ENVIRONMENT, PATIENCE, Traces, eventually, seal, serve_page,
 };
-
-/// The ranges and a tunnel device are bound over the machine's in a mount namespace of their own.
-const AS_NOBODY: &str = r#"mount --bind "$0/ranges" /etc/subuid && mount --bind "$0/ranges" /etc/subgid &&
-    mount --bind "$0/tun" /dev/net/tun && cd "$0" && exec setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig keep \
-    env -u XDG_CACHE_HOME -u XDG_RUNTIME_DIR -u SLIPWAY_CACHE HOME="$0" "$0/slipway" "$@""#;
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
@@ -39,9 +34,10 @@ fn an_ordinary_user_with_subordinate_ids_gets_the_same_cluster() {
     Command::new("chown").args(["-R", "65534:65534"]).arg(&home).run(PATIENCE).unwrap();
     let (tun, mut make_tun) = (home.join("tun"), Command::new("mknod"));
     make_tun.arg("--mode=600").arg(&tun).args(["c", "10", "200"]).run(PATIENCE).unwrap();
-    cluster.launcher = ["unshare", "--mount", "sh", "-c", AS_NOBODY, home.to_str().unwrap()]
-        .map(String::from)
-        .into();
+    let with_tun = format!(r#"mount --bind "$0/tun" /dev/net/tun && {AS_NOBODY}"#);
+    let (folder, program) = (home.to_str().unwrap(), format!("{}/slipway", home.display()));
+    cluster.launcher =
+        ["unshare", "--mount", "sh", "-c", &with_tun, folder, &program].map(String::from).into();
 
     let refused = cluster.fails("create cluster", 9);
     assert_eq!(refused["findings"].as_array().unwrap().len(), 1);

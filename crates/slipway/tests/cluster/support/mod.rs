@@ -30,6 +30,12 @@ pub(crate) const ENVIRONMENT: [(&str, &str); 2] =
     [("SLIPWAY_SOURCES", "packages"), ("AWS_EC2_METADATA_DISABLED", "true")];
 pub(crate) const PATIENCE: Duration = Duration::from_secs(240);
 
+/// Runs its arguments as `nobody`, whose home is `$0` and whose subordinate ids are in `ranges` there.
+/// It binds that file over the machine's, so it must run in a mount namespace of its own.
+pub(crate) const AS_NOBODY: &str = r#"mount --bind "$0/ranges" /etc/subuid && mount --bind "$0/ranges" /etc/subgid &&
+    cd "$0" && exec setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig keep \
+    env -u XDG_CACHE_HOME -u XDG_RUNTIME_DIR -u SLIPWAY_CACHE HOME="$0" "$@""#;
+
 /// Fills the cache, which takes the mirrors, and then cuts this thread off from them.
 pub(crate) fn seal() -> Sealed {
     static BUILT: Once = Once::new();
