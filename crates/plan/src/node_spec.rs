@@ -164,7 +164,7 @@ impl ComponentSpec {
             env: BTreeMap::from([
                 ("PATH".to_owned(), search_path()),
                 // For the iptables that the kubelet and CNI plugins run.
-                ("XTABLES_LIBDIR".to_owned(), format!("{}/lib/xtables", paths::RELEASE)),
+                ("XTABLES_LIBDIR".to_owned(), paths::IPTABLES_EXTENSIONS.to_owned()),
             ]),
             env_file: None,
             user: 0,

@@ -8,6 +8,8 @@ pub const OTHER_RELEASE: &str = "/opt/.slipway.other";
 /// In a host's release: which it is, and for which role.
 pub const RELEASE_MARK: &str = ".mark";
 pub const BIN: &str = "/opt/slipway/bin";
+/// The release's `iptables` finds these only through `XTABLES_LIBDIR`.
+pub const IPTABLES_EXTENSIONS: &str = "/opt/slipway/lib/xtables";
 /// Links to those of the host's own tools that are used in place of the release's.
 pub const HOST_TOOLS: &str = "/run/slipway/bin";
 pub const AGENT: &str = "/opt/slipway/bin/slipway";

@@ -5,20 +5,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use slipway_plan::{CNI_CONFIG, paths};
-use slipway_state::{paths_in, read_limited, remove_if_present};
+use slipway_state::{read_limited, remove_if_present};
 
 use super::install::{note, real};
-use super::mounts_below;
+use super::{mounts_below, other_engines};
 use crate::Error;
 
 const FOLDERS: [&str; 3] = ["/etc/cni", "/opt/cni", "/var/lib/cni"];
-/// Where podman and nerdctl keep their data, once they have run.
-const OTHER_ENGINES: [&str; 2] = ["/var/lib/containers/storage", "/var/lib/nerdctl"];
 const MAX_LAUNCHER_BYTES: u64 = 4 << 10;
 
 pub(super) fn is_shared_with_another_engine(root: &Path) -> bool {
-    FOLDERS.iter().any(|folder| real(folder) == root)
-        && OTHER_ENGINES.iter().any(|data| paths_in(data).next().is_some())
+    FOLDERS.iter().any(|folder| real(folder) == root) && other_engines::has_one_with_cni_run()
 }
 
 /// Removes the files that slipway wrote, and returns whether any other file is newer than the
@@ -65,7 +62,7 @@ mod tests {
 
         fs::write(path("mine"), "#!/bin/sh\nexec /opt/slipway/cni/ptp\n").unwrap();
         assert!(remove_own(folder.path(), &earlier).unwrap());
-        let left = BTreeSet::from_iter(paths_in(folder.path()));
+        let left = BTreeSet::from_iter(slipway_state::paths_in(folder.path()));
         assert_eq!(left, ["empty", "mine", "older"].map(path).into());
     }
 }

@@ -6,6 +6,8 @@ mod cni_files;
 mod firewall;
 mod install;
 mod listen;
+mod other_engines;
+mod packet_rules;
 mod processes;
 mod receive;
 mod remove;

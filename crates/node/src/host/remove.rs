@@ -7,26 +7,13 @@ use std::path::{Path, PathBuf};
 use rustix::mount::{UnmountFlags, unmount};
 use slipway_plan::paths;
 use slipway_state::{paths_in, remove_if_present};
-use slipway_system::process::Input;
 
 use super::install::{Before, UNIT, UNIT_FILE, real, written_to};
 use super::processes::{disable_unit, end_processes};
-use super::{TOOL_LIMIT, cni_files, firewall, mounts_below, read, run, volumes};
-use crate::network_controller::{GUARD_TABLE, POLICY_TABLE};
-use crate::process::run_tool;
+use super::{cni_files, firewall, mounts_below, other_engines, packet_rules, read, run, volumes};
 use crate::{Error, files, network, protocols, users_files};
 
 const NAMESPACES: &str = "/run/netns";
-const TABLES: [&str; 4] = ["slipway", "kube-proxy", POLICY_TABLE, GUARD_TABLE];
-/// The kubelet and the port-mapping plugin put these among the host's own iptables chains.
-const CHAINS: [&str; 6] = [
-    "KUBE-FIREWALL",
-    "KUBE-IPTABLES-HINT",
-    "KUBE-KUBELET-CANARY",
-    "CNI-HOSTPORT-",
-    "CNI-DN-",
-    "CNI-SN-",
-];
 
 /// Returns the folders in which the cluster's files cannot be told from others', and are left.
 pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
@@ -34,8 +21,9 @@ pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
         return Err(Error::OtherCluster);
     }
     let mut left = Vec::new();
-    if let Some(before) = Before::stored()? {
+    if let Some(mut before) = Before::stored()? {
         stop().await?;
+        before.paths.extend(other_engines::network_namespaces(NAMESPACES));
         clear_network(&before).await?;
         protocols::take_back()?;
         users_files::remove_all_but(&[])?;
@@ -47,7 +35,7 @@ pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
         }
         for root in written_to().map(real) {
             if !is_as_noted(&root, &before)
-                || is_used_by_another_engine(&root)
+                || root == real("/var/lib/containerd") && other_engines::may_have_data_in(&root)
                 || cni_files::is_shared_with_another_engine(&root)
                     && cni_files::remove_own(&root, &before.paths)?
             {
@@ -82,14 +70,6 @@ fn is_as_noted(root: &Path, before: &Before) -> bool {
     before.roots.contains(root) && (before.mounted.contains(root) || !is_covered(root))
 }
 
-/// Docker or nerdctl may have been installed since, and they keep their data in containerd's store too.
-fn is_used_by_another_engine(root: &Path) -> bool {
-    let mut namespaces = paths_in(root.join("io.containerd.runtime.v2.task"));
-    root == real("/var/lib/containerd")
-        && (paths_in("/var/lib/docker").next().is_some()
-            || namespaces.any(|it| !it.ends_with("k8s.io")))
-}
-
 /// Whether another folder is mounted there. The kubelet and `ip netns` mount theirs on themselves.
 fn is_covered(folder: &Path) -> bool {
     // A listing gives the inode that lies under a mount.
@@ -112,45 +92,14 @@ async fn stop() -> Result<(), Error> {
 
 async fn clear_network(before: &Before) -> Result<(), Error> {
     network::remove(&before.pod_networks).await?;
-    let nft = async |command: &str| {
-        run_tool("nft", &["--handle", command], Input::Empty, TOOL_LIMIT).await
-    };
-    let (mut table, mut chain, mut chains) = ("", "", Vec::new());
-    let ruleset = nft("list ruleset").await.unwrap_or_default();
-    for line in ruleset.lines().map(str::trim) {
-        let is_ours = |name: &str| CHAINS.iter().any(|it| name.starts_with(it));
-        let target = line.split_once("jump ").map(|(_, rest)| rest);
-        match line.split_once(" {").map_or(line, |(start, _)| start).split_once(' ') {
-            Some(("table", name)) => table = name,
-            Some(("chain", name)) => {
-                chain = name;
-                chains.extend(is_ours(name).then(|| format!("chain {table} {name}")));
-            }
-            _ if let Some((_, handle)) =
-                line.rsplit_once("# handle ").filter(|_| target.is_some_and(is_ours)) =>
-            {
-                let _ = nft(&format!("delete rule {table} {chain} handle {handle}")).await;
-            }
-            _ => {}
-        }
-    }
-    let tables = TABLES
-        .iter()
-        .flat_map(|name| ["ip", "ip6", "inet"].map(|family| format!("table {family} {name}")));
-    for doomed in chains
-        .into_iter()
-        .chain(tables)
-        .filter(|it| it.starts_with("chain") || ruleset.contains(&format!("{it} ")))
-    {
-        let _ = nft(&format!("flush {doomed}; delete {doomed}")).await;
-    }
+    packet_rules::remove(&before.pod_networks).await;
     firewall::close(&before.opened).await;
-    for (name, value) in before
-        .settings
-        .iter()
-        .filter(|(name, value)| read(&format!("/proc/sys/{name}")).trim() != *value)
-    {
-        let _ = fs::write(format!("/proc/sys/{name}"), value);
+    let needs_forwarding = other_engines::may_need_forwarding();
+    for (name, value) in &before.settings {
+        let path = format!("/proc/sys/{name}");
+        if read(&path).trim() != value && !(needs_forwarding && name.contains("forward")) {
+            let _ = fs::write(path, value);
+        }
     }
     Ok(())
 }

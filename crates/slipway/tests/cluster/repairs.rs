@@ -60,7 +60,16 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     cluster.sh("w1", "mkdir -p /var/lib/docker/volumes; touch /var/lib/containerd/mine");
     // So has podman, which keeps its networks beside the cluster's.
     cluster.sh("w1", "mkdir -p /var/lib/containers/storage/vfs; touch /etc/cni/net.d/lab.conflist");
+    start_a_container_as_podman_does(&cluster);
     let said = cluster.run("destroy cluster --yes -o json");
+    // The container's published port still answers, and nothing forwards the pod's port any more.
+    let ask = |port| {
+        let w1 = cluster.hosts.address("w1").unwrap();
+        cluster.sh("cp1", &format!("timeout 9 bash -c 'cat </dev/tcp/{w1}/{port}' 2>&1; true"))
+    };
+    assert_eq!(ask(9090), "podman\n");
+    assert!(ask(8081).contains("Connection refused"));
+    assert_eq!(cluster.sh("w1", "ls /run/netns"), "cni-podman\n");
     assert!(said.contains("/etc/cni on w1 is left") && !said.contains("/opt/cni on w1"), "{said}");
     let cni_files = "find /etc/cni /opt/cni ! -type d 2>/dev/null; true";
     assert_eq!(cluster.sh("w1", cni_files), "/etc/cni/net.d/lab.conflist\n");
@@ -70,6 +79,20 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
         let left = "ls -d /opt/slipway /opt/.slipway* /etc/slipway /var/lib/slipway; pgrep -l 'kube|etcd'; true";
         assert_eq!(cluster.sh(host, left), "", "{host}");
     }
+}
+
+/// Uses the real CNI plugins, and a busybox that outlasts the release.
+fn start_a_container_as_podman_does(cluster: &OnHosts) {
+    let script = r#"set -e; cp /opt/slipway/bin/busybox /root; ip netns add cni-podman
+        export CNI_COMMAND=ADD CNI_CONTAINERID=1 CNI_NETNS=/run/netns/cni-podman CNI_IFNAME=eth0 CNI_PATH=/opt/slipway/cni
+        export PATH=$PATH:/opt/slipway/bin XTABLES_LIBDIR=/opt/slipway/lib/xtables
+        network='"cniVersion": "1.0.0", "name": "podman"'
+        ipam='"type": "host-local", "subnet": "10.88.0.0/24", "dataDir": "/root/ipam", "routes": [{"dst": "0.0.0.0/0"}]'
+        ports='"portMappings": [{"hostPort": 9090, "containerPort": 80, "protocol": "tcp"}]'
+        result=$(echo "{$network, \"type\": \"ptp\", \"ipam\": {$ipam}}" | $CNI_PATH/ptp)
+        echo "{$network, \"type\": \"portmap\", \"runtimeConfig\": {$ports}, \"prevResult\": $result}" | $CNI_PATH/portmap
+        systemd-run nsenter --net=$CNI_NETNS /root/busybox nc -ll -p 80 -e /bin/echo podman"#;
+    cluster.sh("w1", script);
 }
 
 fn components_keep_their_memory(cluster: &OnHosts) {
