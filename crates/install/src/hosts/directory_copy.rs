@@ -198,6 +198,24 @@ pub(crate) async fn missed_changes(
     Ok(missed_nodes(state, &copies).into_iter().chain(edits).collect())
 }
 
+/// The same findings as warnings, since `status` of an outdated directory may show the wrong nodes.
+pub(crate) async fn warnings_if_outdated(
+    context: &Context,
+    platform: &dyn Platform,
+    state: &State,
+) -> Vec<Finding> {
+    if state.platform == Some(PlatformKind::Local) {
+        return Vec::new();
+    }
+    let missed = missed_changes(&context.dir, platform, state).await;
+    // `status` takes no lock, so a command in this very directory may have made the change meanwhile.
+    if State::read(&context.dir).ok().flatten().as_ref() != Some(state) {
+        return Vec::new();
+    }
+    let findings = missed.unwrap_or_else(|failure| vec![*failure.finding]);
+    findings.into_iter().map(|it| Finding { status: Status::Warn, ..it }).collect()
+}
+
 /// For a command that applies the directory's files, or gives the masters a new copy of them.
 pub(crate) async fn refuse_outdated(
     context: &Context,

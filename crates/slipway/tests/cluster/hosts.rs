@@ -196,7 +196,10 @@ fn killed_in_any_phase_an_install_goes_on_and_destroy_gives_the_hosts_back() {
     for line in ["create cluster", "destroy node w1 --yes", "destroy cluster --yes"] {
         assert_eq!(cluster.fails(line, 9)["finding"]["id"], "state.outdated");
     }
+    let is_outdated = || cluster.json("status")["findings"].to_string().contains("state.outdated");
+    assert!(is_outdated());
     cluster.write(".slipway/state.json", &current);
+    assert!(!is_outdated());
     cluster.assert_pods_talk(["w1", "w2"]);
     cluster.assert_services_get_the_nodes_addresses();
     // Its pods would run twice.
@@ -351,4 +354,7 @@ fn firewalld_gets_the_clusters_ports_and_loses_them_again() {
     );
     cluster.run("destroy cluster --yes");
     assert_eq!(open(), before);
+    let rules = cluster.sh("w1", "nft list ruleset").to_lowercase();
+    assert!(rules.contains("firewalld") && !rules.contains("kube"), "{rules}");
+    assert!(!rules.contains("slipway"), "{rules}");
 }

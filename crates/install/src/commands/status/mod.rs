@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 pub use self::upkeep::Upkeep;
 use crate::agents::{Agents, each};
+use crate::hosts::directory_copy;
 use crate::installed::{Installed, connect};
 use crate::recorded_release::Upgrade;
 use crate::state::State;
@@ -75,8 +76,9 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
             facts.await.into_iter().filter_map(|(name, it)| Some((name, it.ok()?))).collect();
         (upkeep::look(context, (agents, &client), (&state, &keys), &facts).await, facts)
     };
-    let (multus, registered, reports, damaged, (mut upkeep, facts)) = tokio::join!(
+    let (multus, outdated, registered, reports, damaged, (mut upkeep, facts)) = tokio::join!(
         timeout(ANSWER_LIMIT, crate::multus::warning(context, &client)),
+        timeout(ANSWER_LIMIT, directory_copy::warnings_if_outdated(context, agents.0, &state)),
         within_limit(client.nodes()),
         each(&state.nodes, |node| within_limit(agents.call::<call::State>(&node.name, &()))),
         each(&state.nodes, |node| {
@@ -84,7 +86,7 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
         }),
         of_agents,
     );
-    upkeep.findings.extend(multus.ok().flatten());
+    upkeep.findings.extend(multus.ok().flatten().into_iter().chain(outdated.unwrap_or_default()));
     let absent = platform.absent();
     let describe = |node: &Node, report: Result<AgentState, String>, damaged: Vec<_>| {
         let known = registered.iter().flatten().find(|status| status.name == node.name);
