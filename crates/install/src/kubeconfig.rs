@@ -61,9 +61,19 @@ pub(crate) fn refresh(
             return Ok(());
         }
         context.events.info("Reissuing auth/kubeconfig");
-        if crate::merged_kubeconfig::exists(&context.dir) {
-            context.events.info("Your own kubeconfig still has the earlier credentials. `slipway create kubeconfig --merge` renews them");
-        }
+    }
+    reissue(context, state, keys, platform)
+}
+
+/// For a change after which a copy of the earlier file may no longer work.
+pub(crate) fn reissue(
+    context: &Context,
+    state: &State,
+    keys: &Keys,
+    platform: &dyn Platform,
+) -> Result<(), Failure> {
+    if crate::merged_kubeconfig::exists(&context.dir) {
+        context.events.info("Your own kubeconfig may no longer work. `slipway create kubeconfig --merge` renews its address and credentials");
     }
     write(context, state, keys, platform)
 }

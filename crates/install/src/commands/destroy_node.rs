@@ -143,7 +143,11 @@ pub async fn destroy_node(context: &Context, name: &str, limit: Duration) -> Res
     state.set_nodes(state.nodes.iter().filter(|it| it.name != name).cloned().collect());
     state.write(dir)?;
     if has_begun {
-        kubeconfig::write(context, &state, &keys, machines.platform())?;
+        match node.role {
+            // The file may name this master as its server.
+            Role::Master => kubeconfig::reissue(context, &state, &keys, machines.platform())?,
+            Role::Worker => kubeconfig::write(context, &state, &keys, machines.platform())?,
+        }
         directory_copy::share(context, Agents(machines.platform()), &state).await?;
     }
     Ok(())

@@ -65,7 +65,7 @@ pub(crate) async fn converge(
     let is_restore = state.unfinished_restore().is_some();
     match is_restore {
         // The file's first server may be a master that the restore has taken out.
-        true => kubeconfig::write(context, state, &wanted.keys, platform)?,
+        true => kubeconfig::reissue(context, state, &wanted.keys, platform)?,
         false => kubeconfig::refresh(context, state, &wanted.keys, platform)?,
     }
 

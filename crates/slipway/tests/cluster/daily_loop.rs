@@ -173,7 +173,8 @@ fn a_developer_mounts_pushes_looks_inside_stops_and_starts() {
             .replace("replicas: 1\nplatform", "replicas: 0\nplatform")
             .replace("{host: src, node: /src}, ", ""),
     );
-    cluster.create();
+    cluster.write("auth/kubeconfig", "");
+    assert!(cluster.run("create cluster -o json").contains("create kubeconfig --merge"));
     assert_eq!(cluster.run("kubectl get nodes -o name"), "node/master-0\n");
     assert_eq!(
         cluster.shell("master-0", "ls /src /all/src"),
