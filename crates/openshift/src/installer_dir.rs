@@ -183,17 +183,28 @@ impl InstallerDir {
         self.update(|record| if record.is_committed() { Ok(()) } else { self.undo(record) })
     }
 
-    /// The manifests in the directory that the installer would leave out of the next stage.
-    pub fn unread_manifests(&self) -> Result<Vec<String>, Error> {
+    fn manifests(&self) -> Result<BTreeSet<String>, Error> {
         let (root, mut names) = (self.dir.root(), BTreeSet::new());
-        let record = self.record()?;
-        if record.is_committed() && root.join(MANIFESTS_MARKER).exists() {
-            return Ok(Vec::new());
-        }
         for folder in MANIFEST_FOLDERS.iter().filter(|it| root.join(it).is_dir()) {
             list(root, &format!("{folder}/"), &|_| true, &mut names)?;
         }
         names.retain(|name| MANIFEST_ENDINGS.iter().any(|ending| name.ends_with(ending)));
+        Ok(names)
+    }
+
+    /// The manifests below `manifests/` and `openshift/` that the installer never reads.
+    pub fn manifests_in_subfolders(&self) -> Result<Vec<String>, Error> {
+        let is_in_subfolder = |name: &String| matches!(name.split_once('/'), Some(("manifests" | "openshift", rest)) if rest.contains('/'));
+        Ok(self.manifests()?.into_iter().filter(is_in_subfolder).collect())
+    }
+
+    /// The manifests in the directory that the installer would leave out of the next stage.
+    pub fn unread_manifests(&self) -> Result<Vec<String>, Error> {
+        let record = self.record()?;
+        if record.is_committed() && self.dir.root().join(MANIFESTS_MARKER).exists() {
+            return Ok(Vec::new());
+        }
+        let mut names = self.manifests()?;
         if record.is_committed() {
             // An earlier stage leaves other files behind, and those are no reason to go back a stage.
             names.retain(|name| {

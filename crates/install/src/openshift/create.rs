@@ -100,6 +100,7 @@ pub async fn create(
         ));
     }
     let checked = if reached == Infrastructure::None {
+        manifests::warn_of_subfolders(context, &installer_dir)?;
         creation.check(&request).await?
     } else {
         Report::default()

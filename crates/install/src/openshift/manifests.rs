@@ -4,13 +4,27 @@
 //! discards `openshift/` beside a new config. So it generates its own manifests first, and the
 //! user's are then laid over them.
 
-use slipway_finding::{Finding, listed};
-use slipway_openshift::{Ended, MANIFESTS_MARKER};
+use slipway_finding::{Finding, listed, printable};
+use slipway_openshift::{Ended, InstallerDir, MANIFESTS_MARKER};
 
 use super::session::Session;
 use crate::{Context, Failure, Stage};
 
 pub(super) const WORDS: [&str; 2] = ["create", "manifests"];
+
+/// The installer ignores subfolders without a word, whereas slipway's own engine reads them.
+pub(super) fn warn_of_subfolders(context: &Context, dir: &InstallerDir) -> Result<(), Failure> {
+    let ignored = dir.manifests_in_subfolders()?;
+    if !ignored.is_empty() {
+        let summary = format!(
+            "OpenShift's installer reads no subfolders, so the cluster will lack {}",
+            listed(ignored)
+        );
+        let fix = "Move each file that you want installed directly into openshift/.";
+        context.events.finding(Finding::warn("installer.warning", printable(&summary)).fix(fix));
+    }
+    Ok(())
+}
 
 /// Runs `create manifests`. Each of the user's files in `own` wins over a generated one of its name.
 pub(super) async fn generate_around(

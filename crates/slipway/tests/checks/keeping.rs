@@ -150,6 +150,18 @@ fn consumed_manifests_go_from_behind_a_link_and_the_users_stay() {
 
 #[test]
 #[ignore = "needs root and the package mirrors"]
+fn a_manifest_in_a_subfolder_is_named_as_ignored() {
+    let driven = Driven::new();
+    driven.world.user.write("manifests/read.yml", "mine: true\n");
+    driven.world.user.write("manifests/team/ignored.yml", "mine: true\n");
+    for line in ["create cluster --dry-run", "create manifests", "create ignition-configs"] {
+        let said = driven.run(line).exits(0);
+        assert!(said.shows("the cluster will lack manifests/team/ignored.yml\n"), "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and the package mirrors"]
 fn no_second_identity_is_made_over_one_that_may_have_machines() {
     let driven = Driven::new();
     // The installer gets further than slipway has read.
