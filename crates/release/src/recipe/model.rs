@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Document {
-    pub(crate) format: u32,
+    /// Any value is read, so that a wrong one can be shown beside the right one.
+    pub(crate) format: serde_json::Value,
     pub(crate) components: Vec<Part>,
     #[serde(default)]
     pub(crate) boot_images: crate::boot::ByArchitecture,

@@ -40,6 +40,7 @@ fn the_way_that_an_editor_saves_a_recipe_changes_nothing() {
 fn a_mistake_is_named_with_its_place() {
     for (right, wrong, words) in [
         ("format: 1", "format: 2", "it has format 2"),
+        ("format: 1", "format: '1'", "it has format \"1\", and this slipway reads 1"),
         ("format: 1", "```yaml\nformat: 1", "remove the Markdown fences"),
         ("  - bin/kube-apiserver", "\t- bin/kube-apiserver", "indent with spaces"),
         ("  files: [bin/runc]", "  fiels: [bin/runc]", "line"),
