@@ -1,7 +1,7 @@
 //! Working out what the cluster should be, from the config, the release and the machines.
 
 use slipway_config::{Intent, Site};
-use slipway_finding::Finding;
+use slipway_finding::{Finding, counted};
 use slipway_plan::{Balancing, Cluster, Image, Images, Node, Role, assign_pod_subnets, paths};
 use slipway_platform::Platform;
 use slipway_release::{Contents, PodImage};
@@ -97,8 +97,8 @@ fn warn_of_kept_nodes(context: &Context, cluster: &Cluster) {
         let (has, wants) =
             (cluster.nodes.iter().filter(|node| node.role == role).count(), pool.replicas);
         if has > wants as usize {
-            let summary =
-                format!("the config asks for {wants} {role} nodes; the cluster keeps its {has}");
+            let wants = counted(wants as usize, &format!("{role} node"));
+            let summary = format!("the config asks for {wants}; the cluster keeps its {has}");
             let finding =
                 Finding::warn("config.nodes-kept", summary).field(format!("{field}.replicas"));
             context.events.finding(finding.fix(

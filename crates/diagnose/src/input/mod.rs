@@ -10,6 +10,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use slipway_compression::Metered;
+use slipway_finding::counted;
 use slipway_text::{NotText, decode_stream};
 
 use crate::Error;
@@ -63,7 +64,10 @@ impl Default for Walk {
 impl Walk {
     pub(crate) fn notes(mut self) -> Vec<String> {
         if self.more_notes > 0 {
-            self.notes.push(format!("{} more files were not read in full", self.more_notes));
+            self.notes.push(format!(
+                "{} could not be read in full",
+                counted(self.more_notes, "more file")
+            ));
         }
         self.notes
     }

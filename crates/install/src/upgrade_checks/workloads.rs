@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use slipway_config::parse_size;
-use slipway_finding::{Finding, listed, printable};
+use slipway_finding::{Finding, counted, listed, printable};
 use slipway_plan::Version;
 
 fn name_of(object: &Value) -> String {
@@ -47,7 +47,10 @@ pub(super) fn blocking_budgets(budgets: &[Value], schedulable: usize) -> Vec<Fin
         let (expected, needed) = (count("expectedPods"), count("desiredHealthy"));
         let why = match needed {
             _ if expected == 0 => return None,
-            _ if needed >= expected => format!("it needs {needed} of its {expected} pods"),
+            _ if needed >= expected => format!(
+                "it needs {} and covers only {expected}",
+                counted(needed as usize, "healthy pod")
+            ),
             1.. if schedulable < 2 => "its pods have no other node to go to".to_owned(),
             _ => return None,
         };

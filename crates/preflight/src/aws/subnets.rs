@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use slipway_aws::{Form, is_public_subnet};
 use slipway_config::aws::Aws;
 use slipway_config::{Intent, Setting};
-use slipway_finding::{Finding, listed, printable};
+use slipway_finding::{Finding, counted, listed, printable};
 use slipway_net::xml::Element;
 
 use super::{Account, MISSING, Outcome};
@@ -94,7 +94,7 @@ pub(super) async fn check(install: Install<'_>, aws: &Aws, account: &Account) ->
     if findings.is_empty() {
         findings.push(Finding::pass(
             "cloud.subnets-fit",
-            format!("the {} subnets exist and fit the cluster", ids.len()),
+            format!("the cluster fits into the config's {}", counted(ids.len(), "subnet")),
         ));
     }
     Ok(findings)

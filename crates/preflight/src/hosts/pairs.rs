@@ -134,8 +134,8 @@ impl Pairs<'_> {
             findings.push(Finding::pass(
                 "net.hosts-connected",
                 format!(
-                    "the cluster's ports and packets pass between {} pairs of hosts",
-                    pairs.len()
+                    "the cluster's ports and packets pass between {} of hosts",
+                    counted(pairs.len(), "pair")
                 ),
             ));
         }

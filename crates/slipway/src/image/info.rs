@@ -3,6 +3,7 @@
 use clap::Args;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
+use slipway_finding::counted;
 use slipway_install::{ConfigFile, Failure};
 use slipway_registry::oci::Descriptor;
 use slipway_registry::{Client, Image, Location};
@@ -89,7 +90,10 @@ fn as_text(name: &str, image: &Image, list: Option<&str>, entries: &[Descriptor]
         ("Digest:", vec![image.descriptor.digest.to_string()]),
         ("Media Type:", vec![image.descriptor.media_type.clone()]),
         ("Created:", vec![text(&image.config["created"])]),
-        ("Image Size:", vec![format!("{} in {} layers", HumanBytes(size), layers.len())]),
+        (
+            "Image Size:",
+            vec![format!("{} in {}", HumanBytes(size), counted(layers.len(), "layer"))],
+        ),
         (
             "Layers:",
             layers
