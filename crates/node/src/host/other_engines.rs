@@ -6,27 +6,30 @@ use std::path::{Path, PathBuf};
 
 use slipway_state::paths_in;
 
-/// Where podman and nerdctl keep their data. Both use CNI, as the node does.
-const DATA_OF_CNI_USERS: [&str; 2] = ["/var/lib/containers/storage", "/var/lib/nerdctl"];
-const DATA_OF_DOCKER: &str = "/var/lib/docker";
+/// podman and nerdctl use CNI, as the node does. Users often move an engine's data to another
+/// disk, so its folder in `/run` counts too.
+const FOLDERS_OF_CNI_USERS: [&str; 3] =
+    ["/var/lib/containers/storage", "/run/libpod", "/var/lib/nerdctl"];
+const FOLDERS_OF_DOCKER: [&str; 2] = ["/var/lib/docker", "/run/docker"];
+pub(super) const CONTAINERD_STORE: &str = "/var/lib/containerd";
 
 fn has_data(folder: &str) -> bool {
     paths_in(folder).next().is_some()
 }
 
 pub(super) fn has_one_with_cni_run() -> bool {
-    DATA_OF_CNI_USERS.into_iter().any(has_data)
+    FOLDERS_OF_CNI_USERS.into_iter().any(has_data)
+}
+
+/// Docker and nerdctl keep their data in containerd's store too.
+pub(super) fn has_one_with_containerd_run() -> bool {
+    let mut namespaces = paths_in(format!("{CONTAINERD_STORE}/io.containerd.runtime.v2.task"));
+    FOLDERS_OF_DOCKER.into_iter().any(has_data) || namespaces.any(|it| !it.ends_with("k8s.io"))
 }
 
 /// An engine that came after the install found forwarding on, and does not notice if it goes off.
 pub(super) fn may_need_forwarding() -> bool {
-    has_one_with_cni_run() || has_data(DATA_OF_DOCKER)
-}
-
-/// Docker and nerdctl keep their data in containerd's store too.
-pub(super) fn may_have_data_in(containerd_store: &Path) -> bool {
-    let mut namespaces = paths_in(containerd_store.join("io.containerd.runtime.v2.task"));
-    has_data(DATA_OF_DOCKER) || namespaces.any(|it| !it.ends_with("k8s.io"))
+    has_one_with_cni_run() || has_one_with_containerd_run()
 }
 
 /// podman 3 names its network namespaces as containerd does. Once the pods have ended, a namespace

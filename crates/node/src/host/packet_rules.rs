@@ -23,12 +23,13 @@ const SHARED_CHAIN: &str = "CNI-HOSTPORT-";
 
 /// Each command may fail, since an earlier run that was cut short may have done its work.
 pub(super) async fn remove(pod_networks: &[IpNet]) {
+    let ruleset = nft("list ruleset").await.unwrap_or_default();
     let of_pods = match other_engines::has_one_with_cni_run() {
-        true => Some(chains_of_pods(&nat_rules().await, pod_networks)),
+        true => Some(chains_of_pods(&port_rules(&ruleset).await, pod_networks)),
         false => None,
     };
     let is_pods = |chain: &str| of_pods.as_ref().is_none_or(|chains| chains.contains(chain));
-    for command in removals(&nft("list ruleset").await.unwrap_or_default(), is_pods) {
+    for command in removals(&ruleset, is_pods) {
         let _ = nft(&command).await;
     }
 }
@@ -37,14 +38,24 @@ async fn nft(command: &str) -> Result<String, Error> {
     run_tool("nft", &["--handle", command], Input::Empty, TOOL_LIMIT).await
 }
 
-/// `nft` cannot always show the addresses in rules that `iptables` wrote.
-async fn nat_rules() -> String {
+fn chains_in(ruleset: &str) -> impl Iterator<Item = &str> {
+    ruleset.lines().filter_map(|line| value_of("chain", line.trim()))
+}
+
+/// `nft` cannot always show the addresses in rules that `iptables` wrote. Each chain is listed by
+/// itself, since `iptables` refuses to list a whole table in which `nft` has written a rule.
+async fn port_rules(ruleset: &str) -> String {
+    let is_portmaps = |it: &&str| it.starts_with(CONTAINER_CHAIN) || it.starts_with(SHARED_CHAIN);
     let mut rules = String::new();
-    for program in ["iptables", "ip6tables"] {
-        let mut list = Command::new(format!("{}/{program}", paths::BIN));
-        list.env_clear().env("XTABLES_LIBDIR", paths::IPTABLES_EXTENSIONS);
-        list.args(["--table", "nat", "--list-rules"]);
-        rules += &run_program(program, list, Input::Empty, TOOL_LIMIT).await.unwrap_or_default();
+    for chain in BTreeSet::from_iter(chains_in(ruleset).filter(is_portmaps)) {
+        for program in ["iptables", "ip6tables"] {
+            let mut list = Command::new(format!("{}/{program}", paths::BIN));
+            list.env_clear().env("XTABLES_LIBDIR", paths::IPTABLES_EXTENSIONS);
+            list.args(["--table", "nat", "--list-rules", chain]);
+            // A chain may exist for only one IP family.
+            let listed = run_program(program, list, Input::Empty, TOOL_LIMIT).await;
+            rules += &listed.unwrap_or_default();
+        }
     }
     rules
 }
@@ -69,8 +80,8 @@ fn value_of<'a>(option: &str, rule: &'a str) -> Option<&'a str> {
 
 /// The `nft` commands in their order: a chain can be deleted only once no rule jumps to it.
 fn removals(ruleset: &str, is_pods: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut all_chains = ruleset.lines().filter_map(|line| value_of("chain", line.trim()));
-    let is_shared = all_chains.any(|chain| chain.starts_with(CONTAINER_CHAIN) && !is_pods(chain));
+    let is_shared =
+        chains_in(ruleset).any(|chain| chain.starts_with(CONTAINER_CHAIN) && !is_pods(chain));
     let is_own = |chain: &str| {
         KUBELET_CHAINS.contains(&chain)
             || chain.starts_with(CONTAINER_CHAIN) && is_pods(chain)

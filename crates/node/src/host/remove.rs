@@ -35,7 +35,8 @@ pub(crate) async fn remove(authority: &str) -> Result<Vec<String>, Error> {
         }
         for root in written_to().map(real) {
             if !is_as_noted(&root, &before)
-                || root == real("/var/lib/containerd") && other_engines::may_have_data_in(&root)
+                || root == real(other_engines::CONTAINERD_STORE)
+                    && other_engines::has_one_with_containerd_run()
                 || cni_files::is_shared_with_another_engine(&root)
                     && cni_files::remove_own(&root, &before.paths)?
             {

@@ -58,9 +58,13 @@ fn what_breaks_on_a_host_is_named_and_repaired() {
     cluster.sh("w1", "rm /opt/slipway/bin/slipway");
     // Docker has come since the install, and keeps its images in containerd's store.
     cluster.sh("w1", "mkdir -p /var/lib/docker/volumes; touch /var/lib/containerd/mine");
-    // So has podman, which keeps its networks beside the cluster's.
-    cluster.sh("w1", "mkdir -p /var/lib/containers/storage/vfs; touch /etc/cni/net.d/lab.conflist");
+    // So has podman, with its data on another disk and its networks beside the cluster's.
+    cluster.sh("w1", "mkdir -p /run/libpod/exits; touch /etc/cni/net.d/lab.conflist");
     start_a_container_as_podman_does(&cluster);
+    // This rule keeps `iptables` from listing the whole table.
+    let rule =
+        "add chain ip nat mine; add rule ip nat mine ip daddr { 192.0.2.1, 192.0.2.9 } masquerade";
+    cluster.sh("w1", &format!("PATH=$PATH:/opt/slipway/bin nft '{rule}'"));
     let said = cluster.run("destroy cluster --yes -o json");
     // The container's published port still answers, and nothing forwards the pod's port any more.
     let ask = |port| {
