@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use slipway_config::FILE_NAME;
@@ -11,6 +12,7 @@ use slipway_plan::{Node, Role, call};
 use slipway_platform::hosts::Hosts;
 use slipway_platform::{Platform, PlatformKind, cloud};
 use slipway_state::{ClusterDir, Error, parse_versioned, read_limited, read_text};
+use tokio::time::timeout;
 
 use super::inputs::{self, Inputs};
 use super::saved_manifests::{SIZE_LIMIT, SavedManifests};
@@ -67,21 +69,27 @@ fn masters_up<'a>(platform: &dyn Platform, nodes: &'a [Node]) -> Vec<&'a Node> {
 }
 
 /// A copy that is missing, damaged or another cluster's is passed over. One in a newer format is an error.
+async fn read_copy<'a>(
+    platform: &dyn Platform,
+    own: &State,
+    master: &'a Node,
+) -> Option<Result<MastersCopy<'a>, Error>> {
+    let answer = Agents(platform).call::<call::ReadDirectory>(&master.name, &()).await.ok()?;
+    let read = DirectoryCopy::parse(answer.to_string().as_bytes()).and_then(|stored| {
+        let state = State::parse(stored.files.get("state.json").map_or("", String::as_str))?;
+        Ok(MastersCopy { master: &master.name, state, inputs: stored.inputs()? })
+    });
+    match read {
+        Ok(copy) => copy.state.identity.is_same_cluster(&own.identity).then_some(Ok(copy)),
+        Err(error) => matches!(error, Error::Newer { .. }).then_some(Err(error)),
+    }
+}
+
 async fn read_copies<'a>(
     platform: &dyn Platform,
     own: &'a State,
 ) -> Result<Vec<MastersCopy<'a>>, Error> {
-    let copies = each(masters_up(platform, &own.nodes), async |node| {
-        let answer = Agents(platform).call::<call::ReadDirectory>(&node.name, &()).await.ok()?;
-        let read = DirectoryCopy::parse(answer.to_string().as_bytes()).and_then(|stored| {
-            let state = State::parse(stored.files.get("state.json").map_or("", String::as_str))?;
-            Ok(MastersCopy { master: &node.name, state, inputs: stored.inputs()? })
-        });
-        match read {
-            Ok(copy) => copy.state.identity.is_same_cluster(&own.identity).then_some(Ok(copy)),
-            Err(error) => matches!(error, Error::Newer { .. }).then_some(Err(error)),
-        }
-    });
+    let copies = each(masters_up(platform, &own.nodes), |node| read_copy(platform, own, node));
     copies.await.into_iter().flatten().collect()
 }
 
@@ -180,13 +188,24 @@ pub(crate) async fn missed_changes(
     platform: &dyn Platform,
     state: &State,
 ) -> Result<Vec<Finding>, Failure> {
-    // A directory that was made from a backup replaces whatever the masters have.
-    if state.begun_restore().is_some() && state.etcd_members.is_empty() {
+    if is_made_from_backup(state) {
         return Ok(Vec::new());
     }
-    let copies = read_copies(platform, state).await?;
+    compare(dir, state, &read_copies(platform, state).await?)
+}
+
+/// Such a directory replaces whatever the masters have.
+fn is_made_from_backup(state: &State) -> bool {
+    state.begun_restore().is_some() && state.etcd_members.is_empty()
+}
+
+fn compare(
+    dir: &ClusterDir,
+    state: &State,
+    copies: &[MastersCopy<'_>],
+) -> Result<Vec<Finding>, Failure> {
     let own = Inputs::read(dir)?;
-    let files = match newest_inputs(&copies) {
+    let files = match newest_inputs(copies) {
         Some(theirs) => own.missed(&own.now(dir)?, theirs),
         None => Vec::new(),
     };
@@ -195,23 +214,29 @@ pub(crate) async fn missed_changes(
             "Copy those files from the directory that changed them, or run `slipway recover` in an empty directory.",
         )
     });
-    Ok(missed_nodes(state, &copies).into_iter().chain(edits).collect())
+    Ok(missed_nodes(state, copies).into_iter().chain(edits).collect())
 }
 
 /// The same findings as warnings, since `status` of an outdated directory may show the wrong nodes.
+/// Each master has `limit` to answer, so one that hangs does not hide what the others say.
 pub(crate) async fn warnings_if_outdated(
-    context: &Context,
+    dir: &ClusterDir,
     platform: &dyn Platform,
     state: &State,
+    limit: Duration,
 ) -> Vec<Finding> {
-    if state.platform == Some(PlatformKind::Local) {
+    if state.platform == Some(PlatformKind::Local) || is_made_from_backup(state) {
         return Vec::new();
     }
-    let missed = missed_changes(&context.dir, platform, state).await;
+    let answers = each(masters_up(platform, &state.nodes), async |node| {
+        timeout(limit, read_copy(platform, state, node)).await.ok().flatten()
+    });
+    let copies: Result<Vec<_>, _> = answers.await.into_iter().flatten().collect();
     // `status` takes no lock, so a command in this very directory may have made the change meanwhile.
-    if State::read(&context.dir).ok().flatten().as_ref() != Some(state) {
+    if State::read(dir).ok().flatten().as_ref() != Some(state) {
         return Vec::new();
     }
+    let missed = copies.map_err(Failure::from).and_then(|copies| compare(dir, state, &copies));
     let findings = missed.unwrap_or_else(|failure| vec![*failure.finding]);
     findings.into_iter().map(|it| Finding { status: Status::Warn, ..it }).collect()
 }

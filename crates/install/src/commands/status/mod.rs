@@ -78,7 +78,7 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
     };
     let (multus, outdated, registered, reports, damaged, (mut upkeep, facts)) = tokio::join!(
         timeout(ANSWER_LIMIT, crate::multus::warning(context, &client)),
-        timeout(ANSWER_LIMIT, directory_copy::warnings_if_outdated(context, agents.0, &state)),
+        directory_copy::warnings_if_outdated(&context.dir, agents.0, &state, ANSWER_LIMIT),
         within_limit(client.nodes()),
         each(&state.nodes, |node| within_limit(agents.call::<call::State>(&node.name, &()))),
         each(&state.nodes, |node| {
@@ -86,7 +86,7 @@ pub async fn status(context: &Context) -> Result<Status, Failure> {
         }),
         of_agents,
     );
-    upkeep.findings.extend(multus.ok().flatten().into_iter().chain(outdated.unwrap_or_default()));
+    upkeep.findings.extend(multus.ok().flatten().into_iter().chain(outdated));
     let absent = platform.absent();
     let describe = |node: &Node, report: Result<AgentState, String>, damaged: Vec<_>| {
         let known = registered.iter().flatten().find(|status| status.name == node.name);
