@@ -194,8 +194,15 @@ impl InstallerDir {
 
     /// The manifests below `manifests/` and `openshift/` that the installer never reads.
     pub fn manifests_in_subfolders(&self) -> Result<Vec<String>, Error> {
-        let is_in_subfolder = |name: &String| matches!(name.split_once('/'), Some(("manifests" | "openshift", rest)) if rest.contains('/'));
-        Ok(self.manifests()?.into_iter().filter(is_in_subfolder).collect())
+        let is_in_subfolder = |name: &String| match name.split_once('/') {
+            Some(("manifests" | "openshift", rest)) => rest.contains('/'),
+            _ => false,
+        };
+        let (below, direct): (Vec<_>, _) = self.manifests()?.into_iter().partition(is_in_subfolder);
+        // A file in a subfolder is read after all if a link leads to it, as in a mounted ConfigMap.
+        let target = |name: &String| self.dir.root().join(name).canonicalize().ok();
+        let read: BTreeSet<_> = direct.iter().map(target).collect();
+        Ok(below.into_iter().filter(|name| !read.contains(&target(name))).collect())
     }
 
     /// The manifests in the directory that the installer would leave out of the next stage.

@@ -100,8 +100,9 @@ pub async fn create(
         ));
     }
     let checked = if reached == Infrastructure::None {
+        let checked = creation.check(&request).await?;
         manifests::warn_of_subfolders(context, &installer_dir)?;
-        creation.check(&request).await?
+        checked
     } else {
         Report::default()
     };

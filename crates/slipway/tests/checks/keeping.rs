@@ -154,6 +154,9 @@ fn a_manifest_in_a_subfolder_is_named_as_ignored() {
     let driven = Driven::new();
     driven.world.user.write("manifests/read.yml", "mine: true\n");
     driven.world.user.write("manifests/team/ignored.yml", "mine: true\n");
+    driven.world.user.write("manifests/team/linked.yml", "mine: true\n");
+    std::os::unix::fs::symlink("team/linked.yml", driven.world.user.path("manifests/link.yml"))
+        .unwrap();
     for line in ["create cluster --dry-run", "create manifests", "create ignition-configs"] {
         let said = driven.run(line).exits(0);
         assert!(said.shows("the cluster will lack manifests/team/ignored.yml\n"), "{line}");
