@@ -165,7 +165,7 @@ fn a_developer_mounts_pushes_looks_inside_stops_and_starts() {
     });
 
     cluster.run("kubectl delete pod app --wait=false");
-    cluster.run("destroy node worker-0");
+    assert!(!cluster.run("destroy node worker-0 -o json").contains("kubeconfig --merge"));
     assert!(!cluster.on_node("worker-0", "/").exists());
     cluster.write(
         "install-config.yaml",

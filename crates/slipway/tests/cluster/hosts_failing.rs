@@ -4,7 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::support::{Cluster, OnHosts, StopOnDrop, entry, eventually};
+use slipway_testbed::Run;
+
+use crate::support::{Cluster, OnHosts, PATIENCE, StopOnDrop, entry, eventually};
 
 const MASTERS: [&str; 3] = ["cp1", "cp2", "cp3"];
 
@@ -73,7 +75,10 @@ fn no_acknowledged_write_is_lost_and_a_dead_master_is_replaced() {
             .to_string()
             .contains("destroy node cp1")
     );
-    assert!(cluster.run("destroy node cp1 --yes -o json").contains("slipway rotate all"));
+    let mut merge = cluster.command(&["create", "kubeconfig", "--merge"]);
+    merge.env("KUBECONFIG", cluster.scratch.path().join("own-kubeconfig")).run(PATIENCE).unwrap();
+    let said = cluster.run("destroy node cp1 --yes -o json");
+    assert!(said.contains("slipway rotate all") && said.contains("kubeconfig --merge"), "{said}");
     cluster.create();
     cluster.hosts.power_off("cp3").unwrap();
     eventually("a write on cp4", || {
@@ -87,6 +92,7 @@ fn no_acknowledged_write_is_lost_and_a_dead_master_is_replaced() {
     cluster.hosts.change_cable("cp2", &["down"]).unwrap();
     let said = cluster.confirm("restore cluster");
     assert_eq!(said.last().unwrap()["result"]["removedMasters"], serde_json::json!(["cp2", "cp3"]));
+    assert!(said.iter().any(|it| it.to_string().contains("kubeconfig --merge")), "{said:?}");
     assert_all_there(&cluster);
     let until_set_aside = |cluster: &OnHosts, host| {
         eventually("the old data to be set aside", || {
